@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gpudss
-from gpudss.resources import usable_cores
+from gpudss.runtime.resources import usable_cores
 
 DATA = {"sites": 1_000_000, "batches": 2, "age": True, "seed": 11}
 DESIGN = "~group+batch+age"

@@ -17,13 +17,13 @@ import pyarrow.csv
 import pytest
 from isal import igzip
 
+from gpudss.io.formats.head import read_head
+from gpudss.io.formats.parse import SHARES, WHOLE
+from gpudss.io.formats.recognise import recognise
 from gpudss.io.read import read_counts
-from gpudss.io.reading.head import read_head
-from gpudss.io.reading.parse import SHARES, WHOLE
-from gpudss.io.reading.recognise import recognise
 from gpudss.io.sheet import Sheet
-from gpudss.resources import usable_cores
-from tests.count_files import WRITERS, Site, random_sites, text_of
+from gpudss.runtime.resources import usable_cores
+from tests.support.count_files import WRITERS, Site, random_sites, text_of
 
 SITES = int(os.environ.get("GPUDSS_BENCH_SITES", 500_000))
 SAMPLES = 4

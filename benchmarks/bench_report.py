@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import gpudss
-from gpudss.io.folder import SavedRun
-from gpudss.report.genes import read_genes
+from gpudss.io.genes import read_genes
+from gpudss.io.run.folder import SavedRun
 
 SITES = int(os.environ.get("GPUDSS_BENCH_SITES", 500_000))
 GENES = 20_000

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import gpudss
-from gpudss.resources import usable_cores
+from gpudss.runtime.resources import usable_cores
 
 AB = "--compare", "group", "A", "B"
 GENOME = {"sites": 28_000_000, "chromosomes": 24, "seed": 12}

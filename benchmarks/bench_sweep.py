@@ -7,7 +7,7 @@ import os
 import pytest
 
 import gpudss
-from gpudss.resources import usable_cores
+from gpudss.runtime.resources import usable_cores
 
 AB = "group", "A", "B"
 CELLS = 6_000_000

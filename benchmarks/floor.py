@@ -16,8 +16,8 @@ import pyarrow.csv
 from isal import igzip
 
 from gpudss.io.tables import Encoder
-from gpudss.parallel import threaded_map
-from gpudss.resources import usable_cores
+from gpudss.runtime.resources import usable_cores
+from gpudss.runtime.threads import threaded_map
 
 _ROWS = 1 << 15
 

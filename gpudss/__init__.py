@@ -11,28 +11,28 @@ __version__ = "0.1.0"
 _MODULES = {
     "analysis.calling": ("call_dml", "call_dmr"),
     "analysis.fits": ("Fit",),
-    "analysis.loading": ("load",),
-    "analysis.primitives": (
+    "io.run.loading": ("load",),
+    "stats.primitives": (
         "benjamini_hochberg",
         "eb_dispersion",
         "moving_average",
         "wald_test",
         "weighted_least_squares",
     ),
-    "analysis.result": ("Result",),
-    "analysis.saving": ("save",),
-    "analysis.simulation": ("simulate",),
-    "analysis.testing": ("dml_fit", "dml_test"),
-    "counts": ("Counts",),
+    "data.result": ("Result",),
+    "io.run.saving": ("save",),
+    "simulation.experiment": ("simulate",),
+    "api": ("dml_fit", "dml_test"),
+    "data.counts": ("Counts",),
     "errors": ("DeviceError", "GpudssError", "InputError", "ResourceError"),
     "io.anndata": ("from_anndata", "to_anndata"),
     "io.read": ("read_counts",),
     "io.store": ("write_store",),
     "report.annotation": ("annotate", "write_annotation"),
-    "report.genes": ("read_genes",),
+    "io.genes": ("read_genes",),
     "report.html": ("write_report",),
     "report.region_plot": ("plot_region",),
-    "report.tracks": ("write_tracks",),
+    "io.tracks": ("write_tracks",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs CuPy and a GPU; skipped without them, unless --require-gpu is given")
+    config.addinivalue_line("markers", "slow: left out unless -m asks for it; .ci/run does")
 
 
 def pytest_runtest_setup(item):

@@ -9,8 +9,8 @@ import numpy as np
 
 from gpudss.backend.arrays import namespace, to_host
 from gpudss.backend.devices import CudaDevice, Device
-from gpudss.parallel import threaded_map
-from gpudss.resources import usable_cores
+from gpudss.runtime.resources import usable_cores
+from gpudss.runtime.threads import threaded_map
 
 _RUNS, _ENOUGH_SECONDS = 3, 3.0
 

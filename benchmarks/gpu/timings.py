@@ -17,13 +17,13 @@ import numpy as np
 
 import gpudss
 from benchmarks.gpu import bandwidth
-from gpudss.analysis import doctor
-from gpudss.analysis.doctor import Analysis, Answer, Primitive, Stage
 from gpudss.backend.devices import Device
-from gpudss.cells import ArrayCells
-from gpudss.counts import Counts
-from gpudss.parallel import threaded_map
-from gpudss.resources import usable_cores
+from gpudss.checks import doctor
+from gpudss.checks.doctor import Analysis, Answer, Primitive, Stage
+from gpudss.data.counts import Counts
+from gpudss.data.storage import ArrayCells
+from gpudss.runtime.resources import usable_cores
+from gpudss.runtime.threads import threaded_map
 
 GENOME_SITES, COHORT_SITES, PRIMITIVE_SITES = 28_000_000, 5_000_000, 5_000_000
 GENOME_SECONDS, COHORT_SPEEDUP = 1.0, 20.0  # the targets, on an H100

@@ -9,8 +9,8 @@ import gpudss
 from benchmarks.validation.measures import column, inflation, p_values
 from benchmarks.validation.page import Tables, inflation_cell, table
 from benchmarks.validation.settings import METHODS, SETTINGS, SPANS, Setting, thinned
-from gpudss.analysis.truth import region_recovery
 from gpudss.design import relabel
+from gpudss.simulation.truth import region_recovery
 
 _TILED = (
     "1 v 1, 30x, independent", "2 v 2, 30x", "3 v 3", "3 v 3, 10x, independent", "2 v 5, dispersions 3:1", "4 pairs",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gpudss
-from gpudss.analysis.simulation import Simulation
+from gpudss.simulation.experiment import Simulation
 
 METHODS = "calibrated", "dss"
 SPANS = 500, 0

@@ -7,7 +7,7 @@ from benchmarks.validation import plots
 from benchmarks.validation.measures import LEAST_FOUND, LEAST_GAIN, MOST_FALSE, inflation, p_values, true_shares
 from benchmarks.validation.page import Tables, inflation_cell, marked, table
 from benchmarks.validation.settings import METHODS, SETTINGS, SPANS
-from gpudss.analysis.truth import region_recovery
+from gpudss.simulation.truth import region_recovery
 
 NULL_SITES, POWER_SITES = 1_250_000, 500_000  # over a million null sites are tested even at 1 v 1 and 5x
 _HEADER = ["Setting", "Smoothed: calibrated", "Smoothed: dss", "Span 0: calibrated", "Span 0: dss"]

@@ -7,8 +7,8 @@ import numpy as np
 
 from gpudss import defaults
 from gpudss.backend.arrays import Array, namespace, to_host
-from gpudss.engine.engine import Engine
-from gpudss.stats.chunk import Chunk, Outcome
+from gpudss.runtime.chunk import Chunk, Outcome
+from gpudss.runtime.engine import Engine
 from gpudss.stats.fdr import Steps, band_steps
 
 _BYTES_TO_SORT = 48  # for each p-value of a band

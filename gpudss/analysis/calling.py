@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from gpudss import defaults
 from gpudss.analysis.intervals import column_sums, read_sums
-from gpudss.analysis.result import Result, as_frame
 from gpudss.analysis.study import refuse_options
 from gpudss.backend.arrays import namespace, to_host
-from gpudss.columns import Block
+from gpudss.data.result import Result, as_frame
+from gpudss.data.sites import KEY_SHIFT
+from gpudss.data.table import Block
 from gpudss.errors import InputError
-from gpudss.sites import KEY_SHIFT
-from gpudss.stats.chunk import Chunk, Outcome
+from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.stats.regions import CalibratedRules, DssRules, Rules, area_q_values, noise_area
 from gpudss.stats.runs import AREA, CANDIDATE_SITES, DSS_GAP, FIRST, LAST, Runs, dss_fragments, site_counts, stitch
 

@@ -11,19 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss import defaults
-from gpudss.analysis.result import Result, as_frame
 from gpudss.analysis.study import Study, refuse_options
 from gpudss.backend.arrays import Array
 from gpudss.backend.fusion import fused
-from gpudss.columns import SiteTable
+from gpudss.data.result import Result, as_frame
+from gpudss.data.table import SiteTable
 from gpudss.design.hypotheses import hypothesis as make_hypothesis
 from gpudss.design.model import Design, Hypothesis, Relabellings
 from gpudss.design.relabel import relabel
-from gpudss.engine.engine import Engine
 from gpudss.errors import InputError
 from gpudss.kernels import calibrated
 from gpudss.kernels import gls as kernels
-from gpudss.stats.calibrated import (
+from gpudss.methods.calibrated.model import (
     DEPTH_BLOCKS,
     DEPTH_SITES,
     Calibrated,
@@ -32,10 +31,11 @@ from gpudss.stats.calibrated import (
     depth_sums,
     support_groups,
 )
-from gpudss.stats.chunk import Chunk, Outcome
-from gpudss.stats.gls import ArcsineGls
-from gpudss.stats.moderation import Survey, fit_variance_prior, survey_stride, unreplicated_prior
-from gpudss.stats.precision import sample_precisions
+from gpudss.methods.calibrated.precision import sample_precisions
+from gpudss.methods.calibrated.prior import Survey, fit_variance_prior, survey_stride, unreplicated_prior
+from gpudss.methods.dss.general import ArcsineGls
+from gpudss.runtime.chunk import Chunk, Outcome
+from gpudss.runtime.engine import Engine
 from gpudss.stats.runs import CANDIDATE_GAP, CANDIDATE_SITES, Candidates, stitch
 from gpudss.stats.systems import Systems
 

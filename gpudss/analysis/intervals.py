@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpudss.backend.arrays import Array, beside, namespace, to_host
 from gpudss.backend.scans import range_sums
-from gpudss.engine.engine import Engine
-from gpudss.stats.chunk import Chunk, Outcome
+from gpudss.runtime.chunk import Chunk, Outcome
+from gpudss.runtime.engine import Engine
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.analysis.intervals import read_sums
-from gpudss.cells import ArrayCells
-from gpudss.columns import Units
-from gpudss.engine.engine import Engine
+from gpudss.data.sites import KEY_SHIFT, MAX_POSITION, POSITION_MASK, Sites
+from gpudss.data.storage import ArrayCells
+from gpudss.data.table import Units
 from gpudss.errors import InputError, ResourceError
+from gpudss.io.bed import Intervals, read_bed
 from gpudss.io.fields import listed
-from gpudss.io.intervals import Intervals, read_bed
-from gpudss.resources import describe_bytes
-from gpudss.sites import KEY_SHIFT, MAX_POSITION, POSITION_MASK, Sites
-from gpudss.stats.two_group import FILTER_SPAN
+from gpudss.methods.dss.two_group import FILTER_SPAN
+from gpudss.runtime.engine import Engine
+from gpudss.runtime.resources import describe_bytes
 
 _A_CHROMOSOME = 1 << 24
 

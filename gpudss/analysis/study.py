@@ -7,13 +7,13 @@ from typing import Any
 from gpudss import defaults
 from gpudss.analysis.adjustment import false_discovery_rates
 from gpudss.analysis.pooling import pool_regions, unit_sites
-from gpudss.analysis.result import Result
 from gpudss.backend.arrays import Array
-from gpudss.columns import SiteTable, Units
-from gpudss.counts import Counts
+from gpudss.data.counts import Counts
+from gpudss.data.result import Result
+from gpudss.data.table import SiteTable, Units
 from gpudss.design.model import Design, Hypothesis
-from gpudss.engine.engine import Engine, Execution
 from gpudss.errors import InputError
+from gpudss.runtime.engine import Engine, Execution
 
 log = logging.getLogger(__name__)
 

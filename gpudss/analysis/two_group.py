@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from gpudss.analysis.result import Result
 from gpudss.analysis.study import Study
+from gpudss.data.result import Result
 from gpudss.design.model import Design, Hypothesis
+from gpudss.methods.dss.pairs import band_count
+from gpudss.methods.dss.two_group import FILTER_SPAN, TwoGroups
 from gpudss.stats.dispersion import Prior, estimate_prior
-from gpudss.stats.pairs import band_count
-from gpudss.stats.two_group import FILTER_SPAN, TwoGroups
 
 
 def dss_two_groups(study: Study, design: Design, hypothesis: Hypothesis, equal_disp: bool) -> Result:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gpudss.backend import native
 from gpudss.backend.arrays import Array, is_cupy, is_device_array, namespace, to_host
+from gpudss.backend.jit import native
 from gpudss.errors import DeviceError, InputError
 
 log = logging.getLogger(__name__)

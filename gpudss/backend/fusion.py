@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpudss.backend import native, tracing
 from gpudss.backend.arrays import Array, Namespace, as_float, beside, is_cupy, namespace, to_host
+from gpudss.backend.jit import native, tracing
 
 Kernel = Callable[..., Any]
 

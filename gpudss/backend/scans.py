@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gpudss.backend import native
 from gpudss.backend.arrays import Array, as_float, beside, is_cupy, namespace
+from gpudss.backend.jit import native
 
 
 def ranks(keys: Array, offsets: Sequence[int]) -> Array:

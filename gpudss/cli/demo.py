@@ -14,8 +14,8 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for data and results.")] = Path("gpudss-demo"),
 ) -> None:
     """Simulate an experiment, analyse it, and say what was found."""
-    from gpudss.analysis.truth import region_recovery
-    from gpudss.io.folder import SavedRun
+    from gpudss.io.run.folder import SavedRun
+    from gpudss.simulation.truth import region_recovery
 
     experiment, results = gpudss.simulate(sites=60_000), out / "results"
     sheet = experiment.write(out / "data")

@@ -13,7 +13,7 @@ def doctor(
     sites: Annotated[int, Option(min=1_000, metavar="N", help="The simulated sites that each stage runs on.")] = 50_000,
 ) -> None:
     """Show versions and devices, and check each device's results against plain NumPy."""
-    from gpudss.analysis.doctor import examine, survey_devices, versions
+    from gpudss.checks.doctor import examine, survey_devices, versions
 
     usable, lines = survey_devices()
     typer.echo(", ".join(f"{name} {version}" for name, version in versions().items()))

@@ -25,7 +25,7 @@ def regions(
     """Call loci and regions again with other thresholds, without refitting."""
     thresholds = {name: value for name, value in locals().items() if name in calls.THRESHOLDS}
 
-    from gpudss.analysis.loading import call_again
-    from gpudss.engine.engine import Execution
+    from gpudss.io.run.loading import call_again
+    from gpudss.runtime.engine import Execution
 
     calls.summarise(out or source, call_again(source, out, Execution("cpu", threads, memory), **thresholds))

@@ -59,7 +59,7 @@ def annotate(folder: _Folder, genes: Annotated[Path, Argument(metavar="GENES", h
 
 def tracks(folder: _Folder) -> None:
     """Write the groups' levels and their difference as bigWig."""
-    from gpudss.report.tracks import write_tracks
+    from gpudss.io.tracks import write_tracks
 
     for path in write_tracks(folder):
         typer.echo(path)

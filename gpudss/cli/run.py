@@ -90,7 +90,7 @@ def run(
     if source is None and design is None and not tests:
         tests = [{"compare": ("group", "group1", "group2")}]
 
-    from gpudss.analysis.pipeline import Job, run_job
+    from gpudss.cli.job import Job, run_job
 
     def options(*names: str) -> Any:
         return {name: given[name] for name in names}
@@ -145,7 +145,7 @@ def _prepare_extras(annotate: Path | None, tracks: bool) -> Any:
         require("tracks")
     if annotate is None:
         return None
-    from gpudss.report.genes import read_genes
+    from gpudss.io.genes import read_genes
 
     require("annotate")
     return read_genes(annotate)

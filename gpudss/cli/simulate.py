@@ -58,7 +58,7 @@ def simulate(
     from rich.console import Console
     from rich.progress import Progress
 
-    from gpudss.analysis import simulation
+    from gpudss.simulation import experiment as simulation
 
     experiment, console = simulation.simulate(**settings), Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.covariates import Covariate, match_covariates
+from gpudss.data.covariates import Covariate, match_covariates
 from gpudss.design.model import Design, Hypothesis, Variable
 from gpudss.design.scaling import aliases
 from gpudss.design.variables import Sheet

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.covariates import Covariate
+from gpudss.data.covariates import Covariate
 from gpudss.design.expressions import Names
 from gpudss.design.model import Variable
 from gpudss.errors import InputError

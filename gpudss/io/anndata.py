@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpudss.backend.arrays import to_host
-from gpudss.counts import Counts
-from gpudss.covariates import Covariate
+from gpudss.data.counts import Counts
+from gpudss.data.covariates import Covariate
 from gpudss.design.variables import sorted_levels
 from gpudss.errors import InputError, MissingExtraError
 

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from pathlib import Path
 
-from gpudss.counts import Counts
+from gpudss.data.counts import Counts
 from gpudss.io.staging import staged_file
 from gpudss.io.tables import Encoder
 

@@ -6,20 +6,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gpudss.counts import Counts
-from gpudss.covariates import Covariate, match_covariates
+from gpudss.data.counts import Counts
+from gpudss.data.covariates import Covariate, match_covariates
 from gpudss.errors import InputError
-from gpudss.io.reading import labels
-from gpudss.io.reading.chromosomes import Chromosomes
-from gpudss.io.reading.files import read_files
-from gpudss.io.reading.formats import format_name
-from gpudss.io.reading.rows import Wanted
-from gpudss.io.reading.selection import Depths, Places
-from gpudss.io.reading.subset import listed_sites, select_sites
+from gpudss.io.formats import labels
+from gpudss.io.formats.catalogue import format_name
+from gpudss.io.formats.rows import Wanted
+from gpudss.io.join.chromosomes import Chromosomes
+from gpudss.io.join.files import read_files
+from gpudss.io.join.selection import Depths, Places
+from gpudss.io.join.subset import listed_sites, select_sites
 from gpudss.io.sheet import Sheet, read_covariates, read_sheet
 from gpudss.io.store import is_store, open_store
-from gpudss.parallel import affordable_threads
-from gpudss.resources import memory_budget, reuse_freed_memory, thread_count
+from gpudss.runtime.resources import memory_budget, reuse_freed_memory, thread_count
+from gpudss.runtime.threads import affordable_threads
 
 _Path: TypeAlias = str | PathLike[str]
 Source: TypeAlias = _Path | Sheet | Iterable[_Path] | Mapping[str, _Path]

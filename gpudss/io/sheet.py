@@ -10,10 +10,10 @@ from itertools import chain, islice, takewhile
 from os import PathLike
 from pathlib import Path
 
-from gpudss.covariates import Covariate
+from gpudss.data.covariates import Covariate
 from gpudss.errors import InputError
 from gpudss.io.fields import DELIMITERS, NUMBER, filled, listed, plain_name, shown, split_fields
-from gpudss.io.reading.formats import format_name
+from gpudss.io.formats.catalogue import format_name
 from gpudss.io.text import TextFile
 
 logger = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from gpudss.columns import Block
+from gpudss.data.table import Block
 from gpudss.errors import InputError
 
 SITE_FORMATS = "tsv", "tsv.gz", "parquet", "none"

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpudss.data.sites import KEY_SHIFT, MAX_POSITION, POSITION_MASK
 from gpudss.errors import InputError
-from gpudss.io.folder import SavedRun
+from gpudss.io.genes import Genes, read_genes
+from gpudss.io.run.folder import SavedRun
 from gpudss.io.staging import staged_file
 from gpudss.io.tables import FORMULA_START
 from gpudss.report.extras import require
-from gpudss.report.genes import Genes, read_genes
 from gpudss.report.site_values import site_values
-from gpudss.sites import KEY_SHIFT, MAX_POSITION, POSITION_MASK
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from gpudss.data.sites import Sites
 from gpudss.report.names import figure_text
 from gpudss.report.style import FAINT, MUTED, PAGE_WIDTH, Plot, colour, group_legend, marker, tidy
-from gpudss.sites import Sites
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.counts import Counts
+from gpudss.data.counts import Counts
+from gpudss.data.sites import natural_order
 from gpudss.errors import InputError
-from gpudss.sites import natural_order
 
 Groups = dict[str, list[int]]  # each label's samples, as rows of the counts
 

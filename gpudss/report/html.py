@@ -9,12 +9,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import style
 
-from gpudss.counts import Counts
-from gpudss.io.folder import SavedRun
+from gpudss.checks import samples as sample_checks
+from gpudss.data.counts import Counts
+from gpudss.io.genes import Genes, read_genes
+from gpudss.io.run.folder import SavedRun
 from gpudss.io.staging import staged_file
-from gpudss.report import sample_checks
 from gpudss.report.annotation import annotate
-from gpudss.report.genes import Genes, read_genes
 from gpudss.report.genome_plots import draw_genome, draw_pvalues
 from gpudss.report.groups import Groups, group_numbers, run_groups
 from gpudss.report.region_plot import draw_region, line_span

@@ -13,10 +13,10 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from gpudss import defaults
-from gpudss.counts import Counts
+from gpudss.data.counts import Counts
 from gpudss.errors import InputError
-from gpudss.io.folder import SavedRun
-from gpudss.report.genes import Genes, read_genes
+from gpudss.io.genes import Genes, read_genes
+from gpudss.io.run.folder import SavedRun
 from gpudss.report.groups import Groups, named_groups, run_groups
 from gpudss.report.names import figure_text
 from gpudss.report.site_values import pooled_levels

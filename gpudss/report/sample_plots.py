@@ -12,9 +12,9 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
+from gpudss.checks.samples import LEVEL_BINS, SampleChecks
 from gpudss.report.groups import Groups, group_numbers
 from gpudss.report.names import figure_text
-from gpudss.report.sample_checks import LEVEL_BINS, SampleChecks
 from gpudss.report.style import FAINT, INK, MUTED, PAGE_WIDTH, Plot, colour, group_legend, marker, tidy
 
 _NAMED_SAMPLES = 32

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpudss.backend.arrays import to_host
-from gpudss.counts import Counts
-from gpudss.io.folder import SavedRun
-from gpudss.sites import KEY_SHIFT
+from gpudss.data.counts import Counts
+from gpudss.data.sites import KEY_SHIFT
+from gpudss.io.run.folder import SavedRun
 from gpudss.stats.smoothing import moving_average
 
 _BATCH_CELLS = 1 << 22

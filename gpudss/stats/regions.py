@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array
 from gpudss.backend.fusion import fused
+from gpudss.data.sites import Sites
 from gpudss.kernels.common import chance_within
-from gpudss.sites import Sites
 from gpudss.stats.runs import AREA, DIFF_AFTER, DIFF_BEFORE, Runs, ends, join, site_counts
 
 _LEAST_AREA, _NOISE_SHARE = 15.0, 0.05  # where there is no relabelling

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, as_float, beside, namespace, to_host
 from gpudss.backend.scans import prefix_sums
-from gpudss.sites import Sites
-from gpudss.stats.chunk import Chunk
+from gpudss.data.sites import Sites
+from gpudss.runtime.chunk import Chunk
 
 Runs: TypeAlias = NDArray[np.float64]
 

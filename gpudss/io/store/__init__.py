@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Any
 
-from gpudss.counts import Counts
+from gpudss.data.counts import Counts
 from gpudss.io.store.location import Location
 
 

@@ -10,12 +10,12 @@ import zarr
 from numpy.typing import NDArray
 from zarr.storage import WrapperStore
 
-from gpudss.cells import Cells
-from gpudss.counts import Counts
-from gpudss.covariates import Covariate
+from gpudss.data.counts import Counts
+from gpudss.data.covariates import Covariate
+from gpudss.data.sites import Sites
+from gpudss.data.storage import Cells
 from gpudss.errors import GpudssError
 from gpudss.io.store.location import Location
-from gpudss.sites import Sites
 
 
 class _NothingMissing(WrapperStore[Any]):

@@ -13,9 +13,9 @@ from zarr.codecs import BloscCodec, Crc32cCodec, TransposeCodec
 
 from gpudss import __version__
 from gpudss.backend.arrays import to_host
-from gpudss.counts import Counts
+from gpudss.data.counts import Counts
 from gpudss.io.store.location import FORMAT_KEY, FORMAT_VERSION, Location
-from gpudss.resources import thread_count
+from gpudss.runtime.resources import thread_count
 
 STAGE = "Writing the store"
 # One chunk of sites holds about this many cells, within these lengths, in files of at most this many samples.

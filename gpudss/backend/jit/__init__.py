@@ -1,0 +1,1 @@
+"""Kernels traced into loops, and compiled for the CPU."""

@@ -1,0 +1,1 @@
+"""Checks of the samples and of the installation."""

@@ -1,0 +1,1 @@
+"""Counts, sites and results, as plain data."""

@@ -1,0 +1,1 @@
+"""The formats of count files, and the path from their text to rows."""

@@ -1,0 +1,215 @@
+"""Which format a file has, and where its columns are."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gpudss.io.fields import NUMBER, THOUSANDS, plain_name, shown, to_number
+from gpudss.io.formats.catalogue import COLUMN_NAMES, DSS, FORMATS, NAMES, NOT_COUNTS, PATTERNS, Format
+from gpudss.io.formats.head import Head
+
+_TRACK_CONTEXT = re.compile(r"^track.* (CpG|CHG|CHH) (merged )?methylation levels", re.IGNORECASE)
+_RENAME = "name its columns chr, pos (1-based), N (all reads) and X (methylated reads) in a header"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A format as one file has it."""
+
+    format: Format
+    places: tuple[int, ...]  # where each of the format's columns is in the file
+    notes: list[str] = field(default_factory=list)
+    named: bool = False  # whether the header has the format's own column names
+
+    @property
+    def columns(self) -> dict[str, int]:
+        """The place of each role."""
+        return {role: place for role, place in zip(self.format.roles, self.places, strict=True) if role != "other"}
+
+
+def recognise(head: Head, name: str | None = None) -> Layout:
+    """The layout of a file, within the format `name` if one is given. What cannot be decided is refused."""
+    if name in (None, DSS.name) and (named := _by_column_names(head, trust_start=name is not None)):
+        return named
+    formats = [format for format in FORMATS if name in (None, format.name)] + list(NOT_COUNTS)
+    layouts = [layout for format in formats if (layout := _placed(format, head))]
+    scores = [_fitting_rows(layout, head) for layout in layouts]
+    best = [layout for layout, score in zip(layouts, scores, strict=True) if score == max(scores)]
+    fits = 2 * max(scores, default=0) >= len(head.rows)  # a few bad rows get errors of their own, later
+    if fits and (refused := next((layout.format for layout in best if layout.format.refusal), None)):
+        raise head.error(f"this is {refused.title}: {refused.refusal}")
+    if not fits and (grouped := [text for text in head.rows[0][1:3] if re.match(THOUSANDS, text)]):
+        raise head.error(f"{shown(grouped[0])} seems to have thousands separators. Save numbers as plain digits.")
+    if name is not None:
+        return _given(name, best if fits else [layout for layout in layouts if layout.format.name], fits, head)
+    if not fits:
+        raise head.error(
+            f"the format is not recognised from {shown(head.first_row)}. "
+            f"Give a methylation caller's own output, or {_RENAME}, or give --format: {', '.join(NAMES)}."
+        )
+    layout = _decided(best, head)
+    _check_share(layout, head)
+    _check_percent(layout, head)
+    if layout.format.caveat:
+        layout.notes.append(layout.format.caveat)
+    return _with_track_context(layout, head)
+
+
+def _given(name: str, best: list[Layout], fits: bool, head: Head) -> Layout:
+    if not best:
+        raise head.error(f"{shown(head.first_row)} has not the columns of {name}. Check --format, or leave it out.")
+    if not fits:
+        loose = [replace(layout, format=replace(layout.format, widths=())) for layout in best]
+        best = [layout for layout in loose if 2 * _fitting_rows(layout, head) >= len(head.rows)]
+        if not best:
+            raise head.error(f"{shown(head.first_row)} is not a row of {name}. Check --format, or leave it out.")
+        best[0].notes.append(f"Its intervals are not as wide as those of {name}, so check that --format is right.")
+    return _with_track_context(best[0], head)
+
+
+def _by_column_names(head: Head, trust_start: bool) -> Layout | None:
+    """A table whose header names its columns. A `start` is a position if the table shows that it is 1-based."""
+    names = [plain_name(name) for name in head.header]
+    found = {}
+    for role, usual in COLUMN_NAMES.items():
+        if name := next((name for name in usual.split() if name in names), None):
+            found[role] = name
+    places = {role: names.index(name) for role, name in found.items()}
+    start, end = places.pop("start", None), places.pop("end", None)
+    if start is not None and (trust_start if end is None else all(row[start] == row[end] for row in _whole(head))):
+        places.setdefault("pos", start)
+    if "total" in places:
+        places.pop("unmethylated", None)
+    if not {"chr", "pos", "methylated"} <= places.keys() or not {"total", "unmethylated"} & places.keys():
+        return None
+    for place in range(head.used):  # contexts must not be mixed just because their column has an unusual name
+        if all(row[place].upper() in ("CG", "CPG", "CHG", "CHH") for row in _whole(head)) and place != places["chr"]:
+            places.setdefault("context", place)
+    if twice := [head.header[place] for place in places.values() if names[place] and names.count(names[place]) > 1]:
+        raise head.error(f"two columns are named {twice[0]!r}. Give each sample a file of its own.")
+    return Layout(replace(DSS, columns=" ".join(places)), tuple(places.values()))
+
+
+def _whole(head: Head) -> list[list[str]]:
+    return [row for row in head.rows if len(row) >= head.used]
+
+
+def _placed(format: Format, head: Head) -> Layout | None:
+    """Where the format's columns would be in the file, if it has the right number of them."""
+    names = [plain_name(name) for name in head.header]
+    by_name = [
+        place for pattern in format.header.split() for place, name in enumerate(names) if re.fullmatch(pattern, name)
+    ]
+    count = len(format.kinds)
+    if len(by_name) == count:
+        return Layout(format, tuple(by_name), named=True)
+    first = int(names[:1] == [""])  # row names
+    if count <= head.used - first <= count + format.more:
+        return Layout(format, tuple(range(first, first + count)))
+    return None
+
+
+def _fitting_rows(layout: Layout, head: Head) -> int:
+    patterns = [(place, PATTERNS[kind]) for place, kind in zip(layout.places, layout.format.kinds, strict=True)]
+    rows, columns, widths = _whole(head), layout.columns, layout.format.widths
+    for place, pattern in reversed(patterns):
+        rows = [row for row in rows if pattern.fullmatch(row[place])]
+    if widths:
+        rows = [row for row in rows if to_number(row[columns["end"]]) - to_number(row[columns["pos"]]) in widths]
+    return len(rows)
+
+
+def _decided(layouts: list[Layout], head: Head) -> Layout:
+    """One of the layouts that fit equally well."""
+    if layouts[0].format is DSS:
+        names = f"the header {', '.join(head.header)}" if head.header else "no header"
+        raise head.error(
+            f"it has four columns and {names}, so their meaning is not certain. "
+            f"If they are chr, pos, N, X in that order, give --format dss. Otherwise {_RENAME}."
+        )
+    layouts = [layout for layout in layouts if layout.named] or layouts
+    at_zero = [layout for layout in layouts if any(row[layout.columns["pos"]] == "0" for row in _whole(head))]
+    layouts = [layout for layout in layouts if layout.format.zero_based or layout not in at_zero] or layouts
+    track = [" ".join(line.replace('"', " ").split()) for line in head.preamble]
+    for clues in (track, [Path(head.path).name]):
+        signed = [layout for layout in layouts if any(_has_sign(layout.format, clue, clues is track) for clue in clues)]
+        if signed and _read_alike(signed):
+            return signed[-1]
+    if not _read_alike(layouts):
+        choices = {
+            layout.format.name: f"{layout.format.name} ({'0' if layout.format.zero_based else '1'}-based)"
+            for layout in layouts
+        }
+        raise head.error(
+            "neither its rows nor its name show which format it has, and a wrong guess would misplace every site. "
+            f"Give --format, or a format column in the sample sheet: {', '.join(choices.values())}."
+        )
+    return layouts[0]
+
+
+def _has_sign(format: Format, clue: str, is_line: bool) -> bool:
+    """Whether a file's name, or a line above its rows, is this format's. Only a sign's anchored part fits a line."""
+    if format.sign is None or (is_line and not clue.lower().startswith(("track", "#dnmtools"))):
+        return False
+    return bool((re.match if is_line else re.search)(format.sign, clue, re.IGNORECASE))
+
+
+def _read_alike(layouts: list[Layout]) -> bool:
+    return all(
+        (layout.columns, layout.format.zero_based) == (layouts[0].columns, layouts[0].format.zero_based)
+        for layout in layouts
+    )
+
+
+def _check_share(layout: Layout, head: Head) -> None:
+    """Where a row has both counts and their ratio, they must agree: other tables have the same shape."""
+    columns = layout.columns
+    share = columns.get("percent", columns.get("fraction"))
+    if share is None or "methylated" not in columns:
+        return
+    places = (share, columns["methylated"], columns.get("unmethylated", columns.get("total", 0)))
+    rows = [row for row in _whole(head) if all(NUMBER.fullmatch(row[place]) for place in places)]
+    numbers = [[to_number(row[place]) for place in places] for row in rows]
+    values = [(ratio, a, b) for ratio, a, b in numbers if a > 0 and b > 0 and a != b]
+    scale = 100 if "percent" in columns else 1
+
+    def agreeing(parts: list[tuple[float, float, float]]) -> int:
+        return sum(abs(ratio / scale - part / whole) < 0.0101 for ratio, part, whole in parts)
+
+    readings = {
+        "methylated and unmethylated": agreeing([(ratio, a, a + b) for ratio, a, b in values]),
+        "unmethylated and methylated": agreeing([(ratio, b, a + b) for ratio, a, b in values]),
+        "methylated and total": agreeing([(ratio, a, b) for ratio, a, b in values]),
+        "total and methylated": agreeing([(ratio, b, a) for ratio, a, b in values]),
+    }
+    expected = "methylated and unmethylated" if "unmethylated" in columns else "methylated and total"
+    if 2 * readings[expected] >= len(values):
+        return
+    which = f"columns {places[1] + 1} and {places[2] + 1}"
+    for reading, count in readings.items():
+        if count == len(values):
+            raise head.error(
+                f"it looks like {layout.format.title}, but by column {share + 1}, {which} are {reading} reads. "
+                f"To read it, {_RENAME}."
+            )
+    layout.notes.append(f"Column {share + 1} does not agree with the counts in {which}; the counts are used.")
+
+
+def _check_percent(layout: Layout, head: Head) -> None:
+    """Where the methylated count is rebuilt from a percentage, fractions in its place would all round to no reads."""
+    columns = layout.columns
+    if "percent" not in columns or "methylated" in columns:
+        return
+    values = [(to_number(row[columns["percent"]]), to_number(row[columns["total"]])) for row in _whole(head)]
+    if all(share <= 1 for share, _ in values) and any(0 < share < 1 and total < 50 for share, total in values):
+        raise head.error(
+            f"it looks like {layout.format.title}, but column {columns['percent'] + 1} holds fractions, not "
+            f"percentages. Multiply it by 100, or {_RENAME}."
+        )
+
+
+def _with_track_context(layout: Layout, head: Head) -> Layout:
+    for line in head.preamble:
+        if match := _TRACK_CONTEXT.match(line):
+            return replace(layout, format=replace(layout.format, context=match[1].upper().replace("P", "")))
+    return layout

@@ -1,0 +1,1 @@
+"""A run's folder: written whole, and read back."""

@@ -1,0 +1,182 @@
+"""Realistic counts with known regions, for trying the package and for checking its error rates."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudss import defaults
+from gpudss.data.counts import Counts
+from gpudss.data.sites import Sites
+from gpudss.data.storage import ArrayCells, compact_dtype
+from gpudss.errors import InputError
+from gpudss.runtime.resources import thread_count
+from gpudss.simulation.methylome import STRETCH, Methylome, Stretch
+from gpudss.simulation.scenario import Scenario
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def simulate(
+    *,
+    sites: int = 100_000,
+    groups: Sequence[int] = (3, 3),
+    depth: float = 20,
+    seed: int = defaults.SEED,
+    mode: str = "wgbs",
+    chromosomes: int | None = None,
+    missing: float = 0.05,
+    region_share: float = 0.05,
+    effect: tuple[float, float] = (0.15, 0.5),
+    follow: str = "group",
+    dispersion: tuple[float, float] = (-2.5, 1.0),
+    shared: float = 0.5,
+    group_variance: Sequence[float] | None = None,
+    paired: bool = False,
+    pair_effect: float = 0.3,
+    batches: int = 1,
+    batch_effect: float = 0.3,
+    age: bool = False,
+    age_effect: float = 0.0,
+) -> "Simulation":
+    """A seeded experiment with known regions. Nothing is drawn until its counts, truth or files are asked for.
+
+    Args:
+        sites: The number of sites. Each has reads in at least one sample.
+        groups: The size of each group. The `group` covariate calls them A, B, C..., and samples are A1, A2...
+        depth: The mean reads at a site that a sample does not miss. It varies between sites and between samples.
+        mode: "wgbs" (CpG islands in a sparse sea, about 100 bp apart), "rrbs" (clusters about 15 kb apart) or "chh"
+            (dense, barely methylated).
+        chromosomes: How many share the sites equally; by default at least two, of human length at most.
+        missing: The share of sites that a sample lacks, whatever the depth.
+        region_share: The share of sites in true regions, each of 5 to 50 sites; 0 is the null.
+        effect: The least and the most that a region shifts methylation.
+        follow: "group": an effect is A minus B, and further groups lie evenly between those two. "age": it is the
+            oldest sample minus the youngest, and the groups do not differ.
+        dispersion: The mean and standard deviation of the sites' log beta-binomial dispersion.
+        shared: The share of a sample's biological variance that sites within about 400 bp have in common. At 0 the
+            counts are exactly beta-binomial.
+        group_variance: A factor on the dispersion for each group.
+        paired: Whether the groups' first samples form a `pair`, their second samples another, and so on.
+        batches: How many levels `batch` has. Each group's samples take them in turn.
+        age: Whether there is an `age` covariate even though nothing depends on it.
+        pair_effect, batch_effect, age_effect: The standard deviation over sites, on the probit scale, of one pair's or
+            batch's effect, or of the oldest sample minus the youngest. 0.3 moves a level of 0.5 by about 0.12.
+    """
+    return Simulation(Scenario(**locals()))
+
+
+class Simulation:
+    """A simulated experiment. Its counts, truth and files all describe the same draw."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self._chromosomes = tuple(f"chr{number + 1}" for number in range(scenario.chromosome_count))
+
+    def __repr__(self) -> str:
+        return f"<Simulation: {self.scenario.sites:,} sites, groups of {', '.join(map(str, self.scenario.groups))}>"
+
+    def _stretches(self) -> Iterator[Stretch]:
+        after = 0
+        for number in range(-(-self.scenario.sites // STRETCH)):
+            yield (stretch := Stretch(self.scenario, number, after))
+            after = int(stretch.pos[-1])
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The counts, in memory, with their covariates."""
+        size, samples, chromosomes = self.scenario.sites, self.scenario.samples, len(self._chromosomes)
+        pos = np.empty(size, np.uint32)
+        x: NDArray[Any] = np.zeros((len(samples), size), np.uint8)
+        n = np.zeros(x.shape, x.dtype)
+        with ThreadPoolExecutor(thread_count(None)) as pool:
+            for stretch in self._stretches():
+                pos[stretch.start : stretch.stop] = stretch.pos
+                for row, (at, methylated, total) in enumerate(pool.map(Methylome(stretch).reads, range(len(samples)))):
+                    wide = np.promote_types(n.dtype, compact_dtype(total.max(initial=0)))
+                    x, n = x.astype(wide, copy=False), n.astype(wide, copy=False)
+                    x[row, stretch.start :][at], n[row, stretch.start :][at] = methylated, total
+        sites = Sites(self._chromosomes, -(-np.arange(chromosomes + 1, dtype=np.int64) * size // chromosomes), pos)
+        return Counts.of(sites, ArrayCells(x, n), [sample.name for sample in samples], self.scenario.covariates)
+
+    @cached_property
+    def truth(self) -> NDArray[np.bool_]:
+        """Whether each site lies in a true region."""
+        truth = np.zeros(self.scenario.sites, bool)
+        for stretch in self._stretches():
+            truth[stretch.start + stretch.changed] = True
+        return truth
+
+    @cached_property
+    def regions(self) -> "pd.DataFrame":
+        """The true regions: chr, the first and last site as start and end, and the effect."""
+        import pandas as pd
+
+        parts = [
+            (part.chromosome[first], part.pos[first], part.pos[stop - 1], effect)
+            for part in self._stretches()
+            for first, stop, effect in [part.regions]
+        ]
+        number, start, end, effect = map(np.concatenate, zip(*parts, strict=True))
+        return pd.DataFrame({"chr": np.array(self._chromosomes)[number], "start": start, "end": end, "effect": effect})
+
+    def write(
+        self,
+        folder: str | PathLike[str],
+        *,
+        threads: int | None = None,
+        progress: Callable[[int], None] | None = None,
+    ) -> Path:
+        """Write samples.tsv, a Bismark <sample>.cov.gz each, truth.tsv and simulation.json; return the sheet's path.
+
+        Memory does not grow with the number of sites. Only an earlier simulation's files are replaced. `progress` is
+        given the number of sites written since its last call.
+        """
+        from gpudss.simulation.coverage_files import CoverageFiles
+
+        folder, samples, covariates = Path(folder), self.scenario.samples, self.scenario.covariates
+        sheet, record, truth = (folder / name for name in ("samples.tsv", "simulation.json", "truth.tsv"))
+        paths = [folder / f"{sample.name}.cov.gz" for sample in samples]
+        rows = [["sample", "path", *covariates]]
+        rows += [
+            [s.name, paths[j].name, *(str(c.values[j]) for c in covariates.values())] for j, s in enumerate(samples)
+        ]
+        lines = ["\t".join(row) for row in rows]
+        with ThreadPoolExecutor(thread_count(threads)) as pool:
+            try:
+                _refuse_foreign(sheet, record, [truth, *paths])
+                folder.mkdir(parents=True, exist_ok=True)
+                sheet.unlink(missing_ok=True)  # it is written last, so an interrupted run leaves none
+                record.write_text(json.dumps({"gpudss simulation": asdict(self.scenario), "sheet": lines}, default=int))
+                files = CoverageFiles(paths, self._chromosomes)
+                for stretch in self._stretches():
+                    append = partial(files.append, files.site_columns(stretch), Methylome(stretch))
+                    list(pool.map(append, range(len(samples))))
+                    if progress:
+                        progress(stretch.size)
+                files.finish()
+                self.regions.to_csv(truth, sep="\t", index=False, float_format="%.6f")
+                sheet.write_text("\n".join(lines) + "\n")
+            except OSError as error:
+                raise InputError.at(folder, None, f"{error.strerror}. Choose a writable folder with room.") from error
+        return sheet
+
+
+def _refuse_foreign(sheet: Path, record: Path, others: list[Path]) -> None:
+    """Raise unless every file about to be written is absent or an earlier simulation's."""
+    ours = record.exists() and record.read_bytes().startswith(b'{"gpudss simulation"')
+    if ours:
+        edited = sheet.exists() and sheet.read_text().splitlines() != json.loads(record.read_text())["sheet"]
+        foreign = [sheet] if edited else []
+    else:
+        foreign = [path for path in (sheet, record, *others) if path.exists()]
+    if foreign:
+        raise InputError.at(foreign[0], None, "a simulation did not write this file. Simulate into another folder.")

@@ -1,0 +1,113 @@
+"""gpudss regions: other thresholds on a finished run, or on a table from R."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gpudss
+from tests.support.runs import command
+
+AB = "--compare", "group", "A", "B"
+CALLS = "dmrs.tsv", "dmls.tsv", "dmrs.bed", "dmr_samples.tsv"
+
+
+@pytest.fixture(scope="module")
+def sheet(tmp_path_factory):
+    experiment = gpudss.simulate(sites=40_000, groups=(3, 3), missing=0.3, age=True, seed=5)
+    return experiment.write(tmp_path_factory.mktemp("data"))
+
+
+@pytest.mark.parametrize(
+    ("test", "thresholds"),
+    [
+        (AB, ["--fdr", 0.2, "--delta", 0.25, "--dis-merge", 900, "--min-cg", 6]),
+        ([*AB, "--sites-format", "parquet"], ["--min-len", 400]),
+        (["--design", "~group+age", "--term", "group", "--sites-format", "tsv.gz"], ["--fdr", 0.01]),
+        ([*AB, "--method", "dss", "--span", 0], ["--p-threshold", 0.01, "--delta", 0.05, "--pct-sig", 0.7]),
+        (["--design", "~group+age", "--coef", "groupB", "--method", "dss"], ["--p-threshold", 0.01]),
+        ([*AB, "--tiles", 2000], ["--fdr", 0.5]),
+    ],
+)
+def test_it_gives_what_a_fresh_run_would_with_the_inputs_gone(sheet, tmp_path, test, thresholds):
+    fresh, first, other = (tmp_path / name for name in ("fresh", "first", "other"))
+    copy = shutil.copytree(sheet.parent, tmp_path / "data") / sheet.name
+    command("run", copy, *test, *thresholds, "--out", fresh)
+    command("run", copy, *test, "--out", first)
+    shutil.rmtree(copy.parent)
+    before = (first / "dmrs.tsv").read_bytes()
+    assert command("regions", first, *thresholds, "--out", other) == 0
+    assert (first / "dmrs.tsv").read_bytes() == before != (fresh / "dmrs.tsv").read_bytes()
+    assert command("regions", first, *thresholds) == 0
+    expected = json.loads((fresh / "run.json").read_text())
+    assert expected["regions"]["count"] > 3
+    for folder in (first, other):
+        for name in CALLS:
+            pd.testing.assert_frame_equal(*(pd.read_csv(f / name, sep="\t") for f in (folder, fresh)), rtol=1e-10)
+        record = json.loads((folder / "run.json").read_text())
+        assert (record["regions"], record["files"]) == (expected["regions"], expected["files"])
+        assert all((folder / name).exists() for name in record["files"])
+
+
+@pytest.mark.parametrize("edit", [lambda t: t.query("pval < 0.5"), lambda t: t.sort_values("pval"), lambda t: t[:-9]])
+@pytest.mark.parametrize("method", ["dss", "calibrated"])
+def test_an_edited_site_table_is_refused(sheet, tmp_path, method, edit):
+    command("run", sheet, *AB, "--method", method, "--out", tmp_path)
+    edit(pd.read_csv(tmp_path / "sites.tsv", sep="\t")).to_csv(tmp_path / "sites.tsv", sep="\t", index=False)
+    assert "filtered, sorted or cut short" in command("regions", tmp_path)
+
+
+def test_a_folder_that_cannot_serve_says_why(sheet, tmp_path):
+    assert "not a run's folder" in command("regions", tmp_path)
+    command("run", sheet, *AB, "--sites-format", "none", "--out", tmp_path)
+    assert "no site table" in command("regions", tmp_path)
+    assert "does not apply" in command("regions", tmp_path, "--p-threshold", 0.1)
+    record = tmp_path / "run.json"
+    record.write_text(record.read_text().replace('"format_version": 1', '"format_version": 2'))
+    assert "newer gpudss" in command("regions", tmp_path)
+
+
+@pytest.fixture(scope="module", params=[AB, ["--design", "~group+age", "--coef", "groupB"]])
+def as_dss(request, sheet, tmp_path_factory):
+    """A run whose site table has R's columns, and that table."""
+    folder = tmp_path_factory.mktemp("dss")
+    command("run", sheet, *request.param, "--method", "dss", "--p-threshold", 0.01, "--out", folder)
+    return folder, pd.read_csv(folder / "sites.tsv", sep="\t", float_precision="round_trip")
+
+
+SAVINGS = {
+    "fwrite": {"sep": "\t", "index": False},
+    "write.csv": {"quoting": 2},
+    "write.csv2": {"sep": ";", "decimal": ","},
+    "write.table": {"sep": " ", "quoting": 2, "index_label": False},
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_a_table_from_r_gives_the_same_regions(as_dss, tmp_path, saving):
+    folder, sites = as_dss
+    sites.sample(frac=1, random_state=0).to_csv(path := tmp_path / "dml.txt.gz", na_rep="NA", **SAVINGS[saving])
+    assert "Give --out" in command("regions", path)
+    assert command("regions", path, "--p-threshold", 0.01, "--out", tmp_path / "out") == 0
+    found, expected = (pd.read_csv(f / "dmrs.tsv", sep="\t") for f in (tmp_path / "out", folder))
+    assert len(expected) > 3
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_a_filtered_table_from_r_is_refused_but_one_chromosome_is_not(as_dss, tmp_path):
+    _, sites = as_dss
+    sites[sites.iloc[:, -2] < 0.05].to_csv(tmp_path / "some.csv")
+    assert "only some of the tested sites" in command("regions", tmp_path / "some.csv", "--out", tmp_path / "out")
+    sites.query("chr == 'chr2'").to_csv(tmp_path / "chr2.csv")
+    assert set(gpudss.call_dmr(gpudss.load(tmp_path / "chr2.csv"), p_threshold=0.01)["chr"]) == {"chr2"}
+
+
+def test_a_folder_of_format_1_opens_whole():
+    folder = Path(__file__).parents[1] / "fixtures" / "run_v1"
+    result = gpudss.load(folder)
+    saved = pd.read_csv(folder / "dmrs.tsv", sep="\t")
+    assert len(saved) and result.counts.samples == ("A1", "A2", "A3", "B1", "B2", "B3")
+    pd.testing.assert_frame_equal(gpudss.call_dmr(result).astype({"chr": str}), saved)
+    assert result.counts.total[:, :3].sum(axis=1).tolist() == result["reads1"].tolist()
