@@ -9,9 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
-    "analysis.calling": ("call_dml", "call_dmr"),
-    "analysis.fits": ("Fit",),
-    "io.run.loading": ("load",),
+    "methods._fit": ("Fit",),
     "stats.primitives": (
         "benjamini_hochberg",
         "eb_dispersion",
@@ -20,9 +18,8 @@ _MODULES = {
         "weighted_least_squares",
     ),
     "data.result": ("Result",),
-    "io.run.saving": ("save",),
     "simulation.experiment": ("simulate",),
-    "api": ("dml_fit", "dml_test"),
+    "api": ("call_dml", "call_dmr", "dml_fit", "dml_test", "load", "save"),
     "data.counts": ("Counts",),
     "errors": ("DeviceError", "GpudssError", "InputError", "ResourceError"),
     "io.anndata": ("from_anndata", "to_anndata"),

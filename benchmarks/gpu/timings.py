@@ -96,7 +96,7 @@ def measure(case: Case, device: Device, speeds: bandwidth.Bandwidth) -> tuple[di
         row["seconds_resident"] = bandwidth.best_seconds(device, partial(resident.compute, device))
         row["floor_resident"] = floor
         if isinstance(stage, Analysis):
-            row["passes"] = stage.compute(device)[0].engine.seconds
+            row["passes"] = stage.compute(device)[0].seconds
     return row, answer
 
 

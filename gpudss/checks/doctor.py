@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpudss
-from gpudss.analysis.calling import call_dmr
-from gpudss.api import dml_fit, dml_test
+from gpudss.api import call_dmr, dml_fit, dml_test
 from gpudss.backend import devices
 from gpudss.backend.arrays import Array, to_host
 from gpudss.backend.devices import CudaDevice, Device

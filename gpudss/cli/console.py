@@ -2,9 +2,14 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+
+import typer
+
+from gpudss.options.thresholds import FDR
 
 
 class _Notes(logging.Handler):
@@ -40,3 +45,19 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None] | None]:
             bars.update(tasks[stage], completed=done, total=total)
 
         yield progress
+
+
+def summarise(folder: Path, record: Mapping[str, Any]) -> None:
+    sites, regions, settings = record["sites"], record["regions"], record["settings"]
+    units, rules = settings["units"], regions["settings"]
+    if "p_threshold" in rules:
+        level = f"at p < {rules['p_threshold']:g}"
+    else:
+        level = f"at q <= {rules['fdr']:g}" if record.get("relabellings", {"count": 1})["count"] else "with no q-value"
+    typer.echo(f"Tested {record['test']['description']}, by the {settings['method']} method.")
+    typer.echo(f"  {sites['tested']:,} of {sites['read']:,} {units} tested")
+    for reason, count in sites["dropped"].items():
+        typer.echo(f"    {count:,} left out: {reason}")
+    if units == "sites":
+        typer.echo(f"  {sites['significant']:,} sites at FDR {FDR:g}")
+    typer.echo(f"  {regions['count']:,} regions {level}: {folder / 'dmrs.tsv'}")

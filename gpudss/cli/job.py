@@ -2,16 +2,11 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from gpudss.analysis.calling import checked_rules
-from gpudss.analysis.fits import check_size, checked_relabelling
-from gpudss.analysis.pooling import as_intervals
-from gpudss.analysis.study import checked_span
-from gpudss.api import check_two_groups, dml_fit, dml_test
 from gpudss.backend.devices import choose_device
 from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
@@ -19,14 +14,24 @@ from gpudss.data.result import Result
 from gpudss.design.comparison import Comparison
 from gpudss.design.formula import build_design
 from gpudss.design.hypotheses import hypothesis
+from gpudss.design.model import Design, Hypothesis
 from gpudss.errors import InputError
 from gpudss.io.read import Source, describe_source, read_counts
 from gpudss.io.run.folder import check_folder
 from gpudss.io.run.saving import table_name, write_run
-from gpudss.runtime.engine import ExecutionOptions
+from gpudss.methods import method_named
+from gpudss.options.execution import Execution, Resources
+from gpudss.options.reading import Reading
+from gpudss.options.testing import Fitting, Relabelling
+from gpudss.options.thresholds import Thresholds
+from gpudss.regions.given import as_intervals
 
-# The samples to read, a name for each test, and the tests' results from the counts.
-_Plan = tuple[Sequence[str], list[str], Callable[[Counts], Iterator[Result]]]
+
+class _Plan(NamedTuple):
+    """One fit, and the questions to ask of it."""
+
+    design: Design
+    hypotheses: Sequence[Hypothesis]
 
 
 @dataclass(frozen=True)
@@ -34,93 +39,74 @@ class Job:
     """What `gpudss run` was asked. Each of `tests` holds one keyword of `Fit.test`."""
 
     source: Source
-    out: Path
+    out: str
     tests: Sequence[Mapping[str, Any]]
-    method: str
-    design: str | None = None
-    reference: Mapping[str, str] = field(default_factory=dict)
-    factors: Sequence[str] = ()
-    span: int | None = None
-    equal_disp: bool = False
-    permutations: int | None = None
-    seed: int | None = None
-    regions: Any = None
-    tiles: int | None = None
-    sites_format: str = "tsv"
-    thresholds: Mapping[str, Any] = field(default_factory=dict)
-    samples: Sequence[str] | None = None
-    covariates: Any = None
-    reading: Mapping[str, Any] = field(default_factory=dict)
-    execution: ExecutionOptions = field(default_factory=ExecutionOptions)
+    design: str | None
+    reference: Mapping[str, str]
+    factors: Sequence[str]
+    sites_format: str
+    reading: Reading
+    fitting: Fitting
+    relabelling: Relabelling
+    thresholds: Thresholds
+    execution: Execution
 
 
 def run_job(job: Job) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Each test's folder and run.json, as it is written."""
-    given = job.regions is not None or job.tiles is not None
-    job = replace(job, span=checked_span(job.method, job.span, job.regions, job.tiles))
-    checked_relabelling(job.method, job.permutations, job.seed, given)
-    rules = checked_rules(job.method, job.method != "dss" or job.design is None, given, **job.thresholds)
-    table = table_name("regions" if given else "sites", job.sites_format)
-    if job.execution.get("scheduler") is None:
-        choose_device(job.execution.get("device", "auto"), 0)
-    if job.regions is not None:
-        job = replace(job, regions=as_intervals(job.regions))
-    described = describe_source(job.source, samples=job.samples, covariates=job.covariates)
-    samples, names, results = (_two_groups if job.design is None else _general)(job, *described)
-    folders = [job.out] if len(names) == 1 else [job.out / name for name in _folder_names(names)]
+    method, fitting = method_named(job.fitting.method), job.fitting
+    table = table_name("regions" if fitting.pooled else "sites", job.sites_format)
+    if job.execution.scheduler is None:
+        choose_device(job.execution.device, 0)
+    if fitting.regions is not None:
+        job = replace(job, fitting=replace(fitting, regions=as_intervals(fitting.regions)))
+    plans = _plans(job, *describe_source(job.source, samples=job.reading.samples, covariates=job.reading.covariates))
+    kinds = [method.check(plan.design, fitting, job.relabelling, two_groups=job.design is None) for plan in plans]
+    method.caller.of(job.thresholds, fitting.method, has_difference=kinds[0].has_difference, pooled=fitting.pooled)
+    names = [question.name for plan in plans for question in plan.hypotheses]
+    folders = [Path(job.out)] if len(names) == 1 else [Path(job.out, name) for name in _folder_names(names)]
     for folder in folders:
         check_folder(folder, table)
 
-    began, limits = time.perf_counter(), {name: job.execution.get(name) for name in ("threads", "memory", "progress")}
-    counts = read_counts(job.source, samples=samples, covariates=job.covariates, **job.reading, **limits)  # type: ignore[arg-type]
+    samples = tuple(dict.fromkeys(sample for plan in plans for sample in plan.design.samples))
+    began, reading = time.perf_counter(), replace(job.reading, samples=samples)
+    counts = read_counts(job.source, **reading.given(), **Resources.of(job.execution).given())
     seconds, store = time.perf_counter() - began, None
     if counts.cells.portable:  # a store, read as it is
         store = str(job.source) if "://" in str(job.source) else str(Path(str(job.source)).resolve())
-    for number, result in enumerate(results(counts)):
-        result.engine.seconds["read"] = seconds
-        record = write_run(result, rules, folders[number], table, store=store, sibling=folders[0] if number else None)
-        if number + 1 == len(folders):
-            result.engine.close()
+    results = _results(job, plans, counts)
+    for folder in folders:
+        result = next(results)
+        result.seconds["read"] = seconds
+        record = write_run(result, job.thresholds, folder, table, store=store)
         del result
-        yield folders[number], record
+        yield folder, record
 
 
-def _shared(job: Job) -> dict[str, Any]:
-    return {"method": job.method, "span": job.span, "regions": job.regions, "tiles": job.tiles, **job.execution}
+def _results(job: Job, plans: Sequence[_Plan], counts: Counts) -> Iterator[Result]:
+    execution, method = job.execution, method_named(job.fitting.method)
+    later = replace(execution, device="auto", scheduler=None if execution.scheduler == "local" else execution.scheduler)
+    for plan in plans:
+        fit = method.fit(counts, plan.design, job.fitting, execution, two_groups=job.design is None)
+        try:
+            for question in plan.hypotheses:
+                yield replace(fit.ask(question, job.relabelling), execution=later)
+        finally:
+            fit.engine.close()
 
 
-def _two_groups(job: Job, samples: Sequence[str], covariates: Mapping[str, Covariate]) -> _Plan:
-    if job.reference or job.factors or len(job.tests) > 1 or any("compare" not in test for test in job.tests):
-        raise InputError(
-            "--coef, --term, --contrast, --reference, --factor and several tests need a --design, such as '~ group'."
-        )
+def _plans(job: Job, samples: Sequence[str], covariates: Mapping[str, Covariate]) -> list[_Plan]:
+    if job.design is not None:
+        design = build_design(job.design, samples, covariates, reference=job.reference, factors=job.factors)
+        return [_Plan(design, [hypothesis(design, **test) for test in job.tests or [{}]])]
+    if job.reference or job.factors or any("compare" not in test for test in job.tests):
+        raise InputError("--coef, --term, --contrast, --reference and --factor need a --design, such as '~ group'.")
     if not job.tests:
         raise InputError(
             f"Say what to test: --compare COLUMN A B, or a --design. The columns are: {', '.join(covariates)}."
         )
-    comparison = Comparison.of(samples, covariates, None, None, compare := job.tests[0]["compare"])
-    check_two_groups(comparison, job.method, job.span or 0, job.equal_disp)
-
-    def results(counts: Counts) -> Iterator[Result]:
-        relabelling: dict[str, Any] = {"permutations": job.permutations, "seed": job.seed}
-        yield dml_test(counts, compare=compare, equal_disp=job.equal_disp, **relabelling, **_shared(job))
-
-    return comparison.samples, [""], results
-
-
-def _general(job: Job, samples: Sequence[str], covariates: Mapping[str, Covariate]) -> _Plan:
-    if job.equal_disp:
-        raise InputError("--equal-disp applies to DSS's two-group test, not to a --design. Leave it out.")
-    design = build_design(job.design, samples, covariates, reference=job.reference, factors=job.factors)
-    check_size(job.method, design)
-    hypotheses = [hypothesis(design, **test) for test in job.tests or [{}]]
-
-    def results(counts: Counts) -> Iterator[Result]:
-        fit = dml_fit(counts, design, **_shared(job))
-        for question in hypotheses:
-            yield fit.ask(question, job.permutations, job.seed)
-
-    return samples, [question.name for question in hypotheses], results
+    designs = (Comparison.of(samples, covariates, None, None, test["compare"]).design() for test in job.tests)
+    return [_Plan(design, [question]) for design, question in designs]
 
 
 def _folder_names(names: Sequence[str]) -> list[str]:

@@ -1,26 +1,20 @@
 """The run command."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from gpudss import defaults
-from gpudss.cli import reading as inputs
-from gpudss.cli import thresholds as calls
-from gpudss.cli.console import progress_bars
+from gpudss.cli.console import progress_bars, summarise
+from gpudss.cli.options import command
 from gpudss.errors import InputError
-
-_READING = (
-    "format", "context", "mod", "merge_strands", "min_depth", "max_depth", "min_samples", "chromosomes", "include",
-    "exclude",
-)  # fmt: skip
-_AS_GIVEN = (
-    "method", "design", "span", "equal_disp", "permutations", "seed", "regions", "tiles", "sites_format", "samples",
-    "covariates",
-)  # fmt: skip
+from gpudss.options.execution import Execution
+from gpudss.options.reading import Reading
+from gpudss.options.testing import Fitting, Relabelling
+from gpudss.options.thresholds import Thresholds
 
 
 def _several(metavar: str, help: str) -> Any:
@@ -28,8 +22,9 @@ def _several(metavar: str, help: str) -> Any:
 
 
 # fmt: off
+@command()
 def run(
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
+    out: Annotated[str, Option(metavar="DIR", help="The folder for the results.")],
     source: Annotated[str | None, Argument(
         metavar="[SHEET]", show_default=False,
         help="A sample sheet with columns sample, path and any covariates; or a store from gpudss import.")] = None,
@@ -43,68 +38,29 @@ def run(
     contrast: Annotated[list[str] | None, _several("TEXT", "Test a contrast such as 'groupB - groupC'.")] = None,
     reference: Annotated[list[str] | None, _several("COLUMN=LEVEL", "A factor's reference level.")] = None,
     factor: Annotated[list[str] | None, _several("COLUMN", "A column whose numbers are labels.")] = None,
-    method: Annotated[str, Option(
-        metavar="calibrated|dss", help="calibrated: p-values that hold. dss: R's DSS's numbers.")] = defaults.METHOD,
-    span: Annotated[int | None, Option(
-        metavar="BP", show_default=str(defaults.SPAN), help="The smoothing window; 0 for none.")] = None,
-    equal_disp: Annotated[bool, Option("--equal-disp", help="One dispersion for both groups (dss).")] = False,
-    permutations: Annotated[int | None, Option(
-        metavar="N", show_default=str(defaults.PERMUTATIONS), help="The most relabellings (calibrated).")] = None,
-    seed: Annotated[int | None, Option(
-        metavar="N", show_default=str(defaults.SEED), help="Chooses the relabellings (calibrated).")] = None,
-    regions: Annotated[Path | None, Option(metavar="BED", help="Test each of these regions as a unit.")] = None,
-    tiles: Annotated[int | None, Option(metavar="BP", help="Test tiles of this length as units.")] = None,
-    fdr: calls.FdrOption = None,
-    p_threshold: calls.PThresholdOption = None,
-    delta: calls.DeltaOption = None,
-    min_len: calls.MinLenOption = None,
-    min_cg: calls.MinCgOption = None,
-    dis_merge: calls.DisMergeOption = None,
-    pct_sig: calls.PctSigOption = None,
     sites_format: Annotated[str, Option(metavar="tsv|tsv.gz|parquet|none", help="The site table's format.")] = "tsv",
     report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
     annotate: Annotated[Path | None, Option(
         metavar="GENES", help="Also write each region's nearest gene, from GTF, GFF3 or BED.")] = None,
     tracks: Annotated[bool, Option("--tracks", help="Also write levels and differences as bigWig.")] = False,
-    samples: inputs.SamplesOption = None,
-    covariates: inputs.CovariatesOption = None,
-    format: inputs.FormatOption = None,
-    context: inputs.ContextOption = None,
-    mod: inputs.ModOption = None,
-    merge_strands: inputs.MergeStrandsOption = False,
-    min_depth: inputs.MinDepthOption = None,
-    max_depth: inputs.MaxDepthOption = None,
-    min_samples: inputs.MinSamplesOption = None,
-    chromosomes: inputs.ChromosomesOption = None,
-    include: inputs.IncludeOption = None,
-    exclude: inputs.ExcludeOption = None,
-    device: Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="Where to compute.")] = defaults.DEVICE,
-    threads: inputs.ThreadsOption = None,
-    memory: inputs.MemoryOption = None,
-    scheduler: Annotated[str | None, Option(
-        metavar="local|ADDRESS", help="Compute on a Dask cluster: a new local one, or one that runs.")] = None,
+    *, fitting: Fitting, relabelling: Relabelling, thresholds: Thresholds, reading: Reading, execution: Execution,
 ) -> None:
     """Test every site, call loci and regions, and write them to a folder."""
-    given = dict(locals())
     tests, counts = _tests(compare or [], coef or [], term or [], contrast or []), _source(source, group1, group2)
     if source is None and design is None and not tests:
         tests = [{"compare": ("group", "group1", "group2")}]
 
     from gpudss.cli.job import Job, run_job
 
-    def options(*names: str) -> Any:
-        return {name: given[name] for name in names}
-
     genes = _prepare_extras(annotate, tracks)
     with progress_bars() as progress:
         job = Job(
-            counts, out, tests, reference=dict(map(_reference, reference or [])), factors=factor or (),
-            thresholds=options(*calls.THRESHOLDS), reading=options(*_READING), **options(*_AS_GIVEN),
-            execution=options("device", "threads", "memory", "scheduler") | {"progress": progress},
+            counts, out, tests, design, dict(map(_reference, reference or [])), factor or (), sites_format, reading,
+            fitting, relabelling, thresholds, replace(execution, progress=progress),
         )
         written = list(run_job(job))
     for folder, record in written:
-        calls.summarise(folder, record)
+        summarise(folder, record)
         for path in _write_extras(folder, genes, tracks, report):
             typer.echo(f"  {path}")
 # fmt: on

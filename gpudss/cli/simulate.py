@@ -7,7 +7,6 @@ from typing import Annotated, TypeVar
 import typer
 from typer import Option
 
-from gpudss import defaults
 from gpudss.errors import InputError
 
 _Number = TypeVar("_Number", int, float)
@@ -21,7 +20,7 @@ def simulate(
     missing: Annotated[float, Option(help="Share of sites that a sample lacks.")] = 0.05,
     mode: Annotated[str, Option(help="wgbs, rrbs (sparse clusters) or chh (dense, barely methylated).")] = "wgbs",
     chromosomes: Annotated[int | None, Option(help="Number of chromosomes.", show_default="2 or more")] = None,
-    seed: Annotated[int, Option(help="The same seed gives the same files.")] = defaults.SEED,
+    seed: Annotated[int, Option(help="The same seed gives the same files.")] = 0,
     threads: Annotated[int | None, Option(help="Threads to use.", show_default="every usable core")] = None,
     groups: Annotated[str, Option(help="Sizes of groups A, B, C...", rich_help_panel=_DESIGN)] = "3,3",
     paired: Annotated[bool, Option("--paired", help="Pair the groups' samples.", rich_help_panel=_DESIGN)] = False,

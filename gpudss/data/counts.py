@@ -1,16 +1,17 @@
 """Methylated and total reads for samples at sites."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, beside, is_device_array, namespace, near, to_host
-from gpudss.data.covariates import Covariate, match_covariates
-from gpudss.data.sites import KEY_SHIFT, MAX_POSITION, Sites, natural_order
-from gpudss.data.storage import MAX_DEPTH, ArrayCells, Cells, compact_dtype
+from gpudss.data.covariates import Covariate, Covariates, match_covariates
+from gpudss.data.intervals import one_region
+from gpudss.data.sites import MAX_POSITION, Sites, natural_order, pack_keys, unpack_keys
+from gpudss.data.storage import MAX_DEPTH, ArrayCells, Cells, SiteSubset, compact_dtype
 from gpudss.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Counts:
     sites: Sites
     cells: Cells
     samples: tuple[str, ...]
-    covariates: dict[str, Covariate]
+    covariates: Covariates
     # How the counts were read, as JSON-ready data for run.json: "inputs" (one entry for each file), "left_out"
     # (sites removed, by reason) and "notes".
     provenance: dict[str, Any]
@@ -50,7 +51,9 @@ class Counts:
         with near(total):
             keys, self.cells, columns = _sorted_cells(chromosomes, keys, methylated, total)
         self.sites, self.samples = Sites.from_keys(chromosomes, keys), _sample_names(samples, columns)
-        self.covariates = {} if covariates is None else match_covariates(covariates, self.samples)
+        self.covariates = Covariates(
+            self.samples, {} if covariates is None else match_covariates(covariates, self.samples)
+        )
         self.provenance = {}
 
     @classmethod
@@ -65,7 +68,7 @@ class Counts:
         """Counts from parts that are already checked and sorted."""
         counts = cls.__new__(cls)
         counts.sites, counts.cells, counts.samples = sites, cells, tuple(samples)
-        counts.covariates, counts.provenance = dict(covariates or {}), dict(provenance or {})
+        counts.covariates, counts.provenance = Covariates(samples, covariates), dict(provenance or {})
         return counts
 
     @classmethod
@@ -88,6 +91,8 @@ class Counts:
         return cls(chromosome, pos, joined.xs("X", axis=1, level=1), joined.xs("N", axis=1, level=1),
                    covariates=covariates)  # fmt: skip
 
+    __iter__ = None  # or Python would iterate by indexing, a site at a time
+
     def __len__(self) -> int:
         return len(self.sites)
 
@@ -96,14 +101,55 @@ class Counts:
         return f"<Counts: {len(self):,} sites, {len(self.samples)} samples{covariates}>"
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self.samples)
+
+    @property
     def methylated(self) -> Array:
-        """Methylated reads, (sites, samples), in the smallest unsigned type that holds them."""
-        return self.cells.read(0, len(self))[0].T
+        """Methylated reads, (sites, samples), as a new array of 64-bit integers."""
+        return self._wide(0)
 
     @property
     def total(self) -> Array:
-        """All reads, (sites, samples), in the smallest unsigned type that holds them."""
-        return self.cells.read(0, len(self))[1].T
+        """All reads, (sites, samples), as a new array of 64-bit integers."""
+        return self._wide(1)
+
+    def _wide(self, which: int) -> Array:
+        with near(compact := self.cells.read(0, len(self))[which]):
+            xp = namespace(compact)
+            return xp.astype(compact, xp.int64).T
+
+    @property
+    def most_depth(self) -> int:
+        """The most reads that the counts' stored type can hold."""
+        empty = self.cells.read(0, 0)[1]
+        return int(namespace(empty).iinfo(empty.dtype).max)
+
+    def __getitem__(self, key: Any) -> "Counts":
+        """`counts[sites]` or `counts[sites, samples]`, each by a slice, a mask or indices; samples also by name.
+
+        Text for the sites is a region, as for `region`. Sites stay in the genome's order.
+        """
+        sites, samples = key if isinstance(key, tuple) else (key, slice(None))
+        names = [samples] if isinstance(samples, str) else samples
+        if not (isinstance(names, Iterable) and all(isinstance(name, str) for name in names)):
+            names = [self.samples[row] for row in _indices(samples, len(self.samples))]
+        counts = self.select(list(names))
+        if isinstance(sites, str):
+            return counts.region(sites)
+        index = _indices(sites, len(self))
+        if (index[1:] <= index[:-1]).any():
+            index = np.unique(index)
+        cells = SiteSubset(counts.cells, index.astype(np.uint32))
+        return Counts.of(self.sites.take(index), cells, counts.samples, counts.covariates, self.provenance)
+
+    def region(self, region: Any) -> "Counts":
+        """The sites in "chr1:1,000-2,000" (1-based and inclusive), on "chr1", or in a row of `call_dmr`'s table."""
+        chromosome, start, end = one_region(region)
+        if chromosome not in self.sites.numbers:
+            known = ", ".join(self.sites.chromosomes[:8])
+            raise InputError(f"There is no chromosome {chromosome!r}. Give a region as chr1:1-500, on one of {known}.")
+        return self[slice(*self.sites.between(self.sites.numbers[chromosome], start, end))]
 
     def positions(self) -> "pd.DataFrame":
         """The sites, as columns chr and pos."""
@@ -130,6 +176,13 @@ class Counts:
         """The same counts with covariates added or replaced, from a DataFrame matched by sample name."""
         merged = self.covariates | match_covariates(covariates, self.samples)
         return Counts.of(self.sites, self.cells, self.samples, merged, self.provenance)
+
+
+def _indices(key: Any, size: int) -> NDArray[np.int64]:
+    """The places that a NumPy index chooses along an axis."""
+    if isinstance(key, slice):
+        return np.arange(*key.indices(size))
+    return np.atleast_1d(np.arange(size)[to_host(key) if np.size(key) else slice(0)])
 
 
 def _sorted_cells(
@@ -187,12 +240,12 @@ def site_keys(chr: Any, pos: Any) -> tuple[list[str], NDArray[np.int64]]:
     _refuse(codes < 0, "chr is missing", "Name every site's chromosome.")
     names = natural_order({str(name) for name in found})
     number = {name: i for i, name in enumerate(names)}
-    return names, np.array([number[str(name)] for name in found], dtype=np.int64)[codes] << KEY_SHIFT | positions
+    return names, pack_keys(np.array([number[str(name)] for name in found])[codes], positions)
 
 
 def _refuse_repeats(chromosomes: list[str], keys: NDArray[np.int64]) -> None:
     if len(repeated := keys[1:][keys[1:] == keys[:-1]]):
-        number, pos = divmod(int(repeated[0]), 1 << KEY_SHIFT)
+        number, pos = unpack_keys(repeated[0])
         raise InputError(f"{chromosomes[number]}:{pos} is listed twice. Sum its rows, or use Counts.from_frames.")
 
 

@@ -1,9 +1,12 @@
 """What is known about each sample."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpudss.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Covariate(NamedTuple):
@@ -19,13 +22,32 @@ class Covariate(NamedTuple):
         return self._replace(values=tuple(self.values[row] for row in rows))
 
 
+class Covariates(dict[str, Covariate]):
+    """Each covariate by name, for some samples. `to_frame()` gives them as a DataFrame."""
+
+    def __init__(self, samples: Sequence[str] = (), columns: Mapping[str, Covariate] | None = None) -> None:
+        super().__init__(columns or {})
+        self.samples = tuple(samples)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each sample, as text. A declared factor is categorical."""
+        import pandas as pd
+
+        columns = {
+            name: pd.Categorical(values, levels) if levels else values for name, (values, levels) in self.items()
+        }
+        return pd.DataFrame(columns, index=pd.Index(self.samples, name="sample"))
+
+
 def match_covariates(table: Any, samples: Sequence[str]) -> dict[str, Covariate]:
     """Covariates for `samples`, matched by name.
 
     `table` is a DataFrame, or a mapping that makes one, with the sample names in a `sample` column or as its index.
+    It may also be the `covariates` of a `Counts`.
     """
     import pandas as pd
 
+    table = table.to_frame() if isinstance(table, Covariates) else table
     frame = pd.DataFrame(table) if isinstance(table, Mapping) else table
     if "sample" in frame.columns:
         frame = frame.set_index("sample")

@@ -1,20 +1,21 @@
-"""The result of one test."""
+"""The result of one test, as plain data."""
 
 import html
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, is_device_array, namespace, near
+from gpudss.data import schema
 from gpudss.data.counts import Counts
-from gpudss.data.table import Block, SiteTable
+from gpudss.data.table import SiteTable, as_frame
 from gpudss.errors import InputError
-from gpudss.runtime.engine import Engine
+from gpudss.options.execution import Execution
+from gpudss.runtime.resources import thread_count
 from gpudss.runtime.threads import threaded_map
-from gpudss.stats.runs import Candidates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,70 +23,112 @@ if TYPE_CHECKING:
 _GATHER_SITES = 1 << 18
 
 
-@dataclass(eq=False, repr=False)
-class Result:
-    """Each site's statistics. `to_frame()` gives them all, and `result["pval"]` one column.
+@dataclass(frozen=True)
+class Question:
+    """What was tested, in words and sample names."""
 
-    `info` says what was tested and how: settings, priors, the design, and how many sites were dropped and why.
+    name: str
+    description: str
+    labels: Sequence[str] = ()
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    signed: bool = True
+    support: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the samples behind reads1, covered1...
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many units there were, and why some were not tested."""
+
+    read: int
+    tested: int
+    significant: int  # at an FDR of 0.05
+    dropped: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Each site's statistics. `to_frame()` gives them all, `result["pval"]` one column, and `schema` their meanings.
+
+    `notes` holds what you should know about the test, and `info` what was tested and how: settings, priors, the
+    design, and how many sites were dropped and why.
     """
 
     table: SiteTable
-    info: dict[str, Any]
-    engine: Engine  # runs over the table's sites
-    counts: Counts | None = None  # of the samples that were tested
-    counts_engine: Engine | None = None  # another engine where the table's rows are given regions
-    candidates: Candidates | None = None
+    method: str
+    question: Question
+    tally: Tally
+    counts: Counts | None = None  # of the samples that were tested, at sites
+    candidates: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # what the method's region caller needs
+    sample_table: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # a value for each of the counts' samples
+    notes: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)  # for the record only: settings, device, design, priors
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage
+    execution: Execution = field(default_factory=Execution)  # the limits for later passes, such as calling regions
 
     @property
-    def method(self) -> str:
-        return str(self.info["settings"]["method"])
+    def info(self) -> dict[str, Any]:
+        settings = {"method": self.method, **self.details.get("settings", {}), "units": self.table.sites.noun}
+        return {**self.details, "settings": settings, "test": asdict(self.question), "sites": asdict(self.tally)}
 
     @property
     def columns(self) -> list[str]:
         return self.table.names
 
-    def __len__(self) -> int:
-        return len(self.table.sites) if self.table.untested_rows else int(self.info["sites"]["tested"])
+    @property
+    def schema(self) -> dict[str, schema.Column]:
+        """Each column's type and meaning."""
+        return {name: schema.column(name) for name in self.columns}
 
-    def __getitem__(self, name: str) -> Array:
-        """One column, with a value for each row of the table, on the device that holds it."""
-        column = self.table.columns.get(name)
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.table.sites) if self.table.untested_rows else self.tally.tested
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __getitem__(self, key: Any) -> Array:
+        """One column, on the device that holds it. A list of columns, a mask or a slice of rows gives a DataFrame."""
+        if not isinstance(key, str):
+            named = isinstance(key, list | tuple) and all(isinstance(name, str) for name in key)
+            return self.to_frame(key) if named else self.to_frame()[key]
+        column = self.table.columns.get(key)
         if is_device_array(column) and is_device_array(stat := self.table.columns["stat"]):
             with near(stat):
-                return column if self.table.untested_rows else column[stat == stat]  # type: ignore[index]
-        return self.to_frame([name])[name].to_numpy()
+                xp, values = namespace(stat), column if self.table.untested_rows else column[stat == stat]  # type: ignore[index]
+                return xp.astype(values, getattr(xp, schema.column(key).dtype), copy=False)
+        return self.to_frame([key])[key].to_numpy()
 
     def to_frame(self, columns: Sequence[str] | None = None) -> "pd.DataFrame":
         """The table, or the named columns of it, in the order of the genome."""
-        if unknown := [name for name in columns or () if name not in self.columns]:
+        table, names = self.table, [columns] if isinstance(columns, str) else list(columns or self.columns)
+        if unknown := [name for name in names if name not in self.columns]:
             raise InputError(f"The result has no column {unknown[0]!r}. It has {', '.join(self.columns)}.")
-        block = _gather(self.table, list(columns or self.columns), self.engine.memory.threads)
-        return as_frame(block, self.table.chromosomes, copy=False)
+        # Touching new memory is most of the cost, so threads write each value once, in its final type.
+        spans = list(table.spans(_GATHER_SITES))
+        starts = np.cumsum([0, *(_row_count(table, *span) for span in spans)])
+        kinds = {name: values.dtype for name, values in table.rows(0, 0, names).items()}
+        whole = {name: np.empty(starts[-1], np.int64 if kind.kind == "u" else kind) for name, kind in kinds.items()}
+
+        def fill(k: int) -> None:
+            for name, values in table.rows(*spans[k], names).items():
+                whole[name][starts[k] : starts[k + 1]] = values
+
+        list(threaded_map(fill, range(len(spans)), thread_count(self.execution.threads)))
+        return as_frame(whole, table.sites.chromosomes)
 
     def __repr__(self) -> str:
-        sites, units = self.info["sites"], self.info["settings"]["units"]
         return (
-            f"<Result: {self.info['test']['description']}, by the {self.method} method; "
-            f"{sites['tested']:,} {units} tested, {sites['significant']:,} at FDR 0.05>"
+            f"<Result: {self.question.description}, by the {self.method} method; "
+            f"{self.tally.tested:,} {self.table.sites.noun} tested, {self.tally.significant:,} at FDR 0.05>"
         )
 
     def _repr_html_(self) -> str:
-        head = as_frame(self.table.block(0, min(len(self.table.sites), 1000)), self.table.chromosomes).head()
-        return f"<p>{html.escape(repr(self)[1:-1])}</p>{head.to_html(index=False)}"
-
-
-def _gather(table: SiteTable, names: list[str], threads: int) -> Block:
-    """Whole columns in new host memory. Touching that is most of the cost, so threads write each value once."""
-    spans = list(table.spans(_GATHER_SITES))
-    rows = np.cumsum([0, *(_row_count(table, *span) for span in spans)])
-    whole = {name: np.empty(rows[-1], _signed(values)) for name, values in table.block(0, 0, names).items()}
-
-    def fill(k: int) -> None:
-        for name, values in table.block(*spans[k], names).items():
-            whole[name][rows[k] : rows[k + 1]] = values
-
-    list(threaded_map(fill, range(len(spans)), threads))
-    return whole
+        head = as_frame(self.table.rows(0, min(len(self.table.sites), 1000)), self.table.sites.chromosomes).head()
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in (repr(self)[1:-1], *self.notes))
+        return lines + head.to_html(index=False)
 
 
 def _row_count(table: SiteTable, start: int, stop: int) -> int:
@@ -93,19 +136,3 @@ def _row_count(table: SiteTable, start: int, stop: int) -> int:
         return stop - start
     with near(stat := table.columns["stat"][..., start:stop]):
         return int(namespace(stat).count_nonzero(stat == stat))
-
-
-def _signed(values: NDArray[Any]) -> np.dtype[Any]:
-    return np.dtype(np.int64) if values.dtype.kind == "u" else values.dtype  # unsigned would wrap for users
-
-
-def as_frame(block: Block, chromosomes: Sequence[str], *, copy: bool = True) -> "pd.DataFrame":
-    """Columns whose `chr` holds places in `chromosomes`, as a DataFrame; with `copy`, it shares no memory with them."""
-    import pandas as pd
-
-    def plain(name: str, values: NDArray[Any]) -> Any:
-        if name == "chr":
-            return pd.Categorical.from_codes(values, list(chromosomes))
-        return values.astype(_signed(values), copy=copy)
-
-    return pd.DataFrame({name: plain(name, values) for name, values in block.items()}, copy=False)

@@ -1,9 +1,10 @@
-"""Sorted genomic positions."""
+"""The units that a test takes: sorted sites, or regions whose sites are pooled."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,16 @@ KEY_SHIFT = 34
 POSITION_MASK = (1 << KEY_SHIFT) - 1
 
 _DIGITS = re.compile(r"([0-9]+)")
+
+
+def pack_keys(chromosome: Any, pos: Any) -> NDArray[np.int64]:
+    """The keys of positions on numbered chromosomes."""
+    return np.asarray(chromosome, np.int64) << KEY_SHIFT | np.asarray(pos, np.int64)
+
+
+def unpack_keys(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The chromosome number and the position of each key."""
+    return keys >> KEY_SHIFT, keys & POSITION_MASK
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
@@ -38,6 +49,7 @@ class Sites:
     chromosomes: tuple[str, ...]
     offsets: NDArray[np.int64]
     pos: NDArray[np.uint32]
+    noun: ClassVar[str] = "sites"
 
     @classmethod
     def from_keys(cls, chromosomes: Iterable[str], keys: NDArray[np.int64]) -> "Sites":
@@ -67,6 +79,19 @@ class Sites:
         """The keys of sites `start` to `stop`."""
         return (self.chromosome_numbers(start, stop).astype(np.int64) << KEY_SHIFT) | self.pos[start:stop]
 
+    def places(self, at: slice | NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+        """The columns that say where some units are."""
+        numbers = self.chromosome_numbers(at.start, at.stop) if isinstance(at, slice) else self.chromosome_of(at)
+        return {"chr": numbers, "pos": self.pos[at].astype(np.int64)}
+
+    def take(self, index: NDArray[Any]) -> "Sites":
+        """The sites at some rising indices."""
+        return Sites(self.chromosomes, np.searchsorted(index, self.offsets).astype(np.int64), self.pos[index])
+
+    def inside(self, chromosome: NDArray[Any], start: NDArray[Any], end: NDArray[Any]) -> NDArray[np.int64]:
+        """The (2, regions) starts and stops of the sites in 1-based, inclusive regions of numbered chromosomes."""
+        return self.ranges(pack_keys(chromosome, start), pack_keys(chromosome, end))
+
     def keys_at(self, index: NDArray[np.int64]) -> NDArray[np.int64]:
         return self.chromosome_of(index) << KEY_SHIFT | self.pos[index]
 
@@ -91,3 +116,19 @@ class Sites:
         below, upto = (np.uint32(min(max(bound, 0), MAX_POSITION)) for bound in (first - 1, last))
         start, stop = self.pos[begin:end].searchsorted(np.array([below, upto]), side="right")
         return int(begin + start), int(begin + max(start, stop))
+
+
+@dataclass(frozen=True, eq=False)
+class PooledRegions(Sites):
+    """Given regions or tiles, each tested as one unit. `pos` holds their starts, which may repeat."""
+
+    end: NDArray[np.uint32]
+    sizes: NDArray[np.uint32]  # the sites in each
+    names: NDArray[Any] | None
+    noun: ClassVar[str] = "regions"
+
+    def places(self, at: slice | NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+        chromosome, start = super().places(at).values()
+        named = {} if self.names is None else {"name": self.names[at]}
+        end, sizes = self.end[at].astype(np.int64), self.sizes[at].astype(np.int64)
+        return {"chr": chromosome, "start": start, "end": end, **named, "nCG": sizes}

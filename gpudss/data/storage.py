@@ -49,17 +49,17 @@ class Cells(ABC):
 
 @dataclass(eq=False)
 class ArrayCells(Cells):
-    """Two (samples, sites) arrays, on the host or on a device."""
+    """Two (samples, sites) arrays, on the host, on a device or in a temporary file."""
 
     methylated: Array
     total: Array
 
     def read(self, start: int, stop: int) -> tuple[Array, Array]:
-        return self.methylated[:, start:stop], self.total[:, start:stop]
+        return self.methylated[..., start:stop], self.total[..., start:stop]
 
     @property
     def resident_bytes(self) -> int:
-        return 2 * self.total.nbytes if isinstance(self.total, np.ndarray) else 0
+        return sum(array.nbytes for array in (self.methylated, self.total) if type(array) is np.ndarray)
 
 
 class SampleSubset(Cells):
@@ -81,7 +81,7 @@ class SampleSubset(Cells):
 
 
 class SiteSubset(Cells):
-    """Some sites of other cells, which are on the host. Site `first + k` is their site `index[k]`."""
+    """Some sites of other cells. Site `first + k` is their site `index[k]`."""
 
     def __init__(self, cells: Cells, index: NDArray[np.uint32], first: int = 0) -> None:
         self._cells, self._index, self._first = cells, index, first
@@ -91,7 +91,9 @@ class SiteSubset(Cells):
         if not len(index := self._index[start - self._first : stop - self._first]):
             return self._cells.read(0, 0)
         methylated, total = self._cells.read(int(index[0]), int(index[-1]) + 1)
-        return methylated.take(index - index[0], axis=1), total.take(index - index[0], axis=1)
+        with near(total):
+            xp, at = namespace(total), beside((index - index[0]).astype(np.int64), total)
+            return xp.take(methylated, at, axis=1), xp.take(total, at, axis=1)
 
     @property
     def resident_bytes(self) -> int:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpudss.data.covariates import Covariate
+from gpudss.design.formula import two_group_design
+from gpudss.design.model import Design, Hypothesis
 from gpudss.errors import InputError
 
 
@@ -15,6 +17,11 @@ class Comparison(NamedTuple):
     @property
     def samples(self) -> tuple[str, ...]:
         return self.group1 + self.group2
+
+    def design(self) -> tuple[Design, Hypothesis]:
+        """The design of these samples alone, group 1 first, and the test of group 1 minus group 2."""
+        first = len(self.group1)
+        return two_group_design(self.samples, range(first), range(first, len(self.samples)), self.labels)
 
     @classmethod
     def of(

@@ -2,12 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass
 from os import PathLike
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gpudss.data.intervals import Intervals
 from gpudss.data.sites import MAX_POSITION
 from gpudss.errors import InputError
 from gpudss.io.fields import (
@@ -25,20 +24,6 @@ from gpudss.io.formats.head import is_remark
 from gpudss.io.text import TextFile
 
 _ROW = "A BED row is a chromosome, a 0-based start and an end."
-
-
-@dataclass(frozen=True, eq=False)
-class Intervals:
-    """Regions in their file's order, from `starts` to `ends`, 1-based and inclusive. They may overlap."""
-
-    path: str
-    chromosomes: tuple[str, ...]  # one for each region
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
-    names: tuple[str, ...] | None  # the fourth column, where the file has one
-
-    def __len__(self) -> int:
-        return len(self.starts)
 
 
 def read_bed(path: str | PathLike[str]) -> Intervals:
@@ -64,7 +49,9 @@ def read_bed(path: str | PathLike[str]) -> Intervals:
         raise InputError.at(path, None, f"has no regions. {_ROW}")
     chromosomes, starts, ends, names = zip(*rows, strict=True)
     bounds = np.array(starts, np.int64), np.array(ends, np.int64)
-    return Intervals(os.fspath(path), chromosomes, *bounds, names if any(names) else None)
+    distinct, numbers = np.unique(chromosomes, return_inverse=True)
+    labels = np.array(names, np.dtypes.StringDType()) if any(names) else None
+    return Intervals(os.fspath(path), tuple(distinct.tolist()), numbers.astype(np.int32), *bounds, labels)
 
 
 def _coordinate(field: str, path: str | PathLike[str], line: int) -> int:

@@ -1,125 +1,102 @@
-"""Result tables as TSV, gzipped TSV or Parquet: encoded a block at a time on any thread, and written in order."""
+"""Tables as TSV, gzipped TSV or Parquet: made a piece at a time on any thread, and written in order."""
 
-import contextlib
+import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
+import polars as pl
 from numpy.typing import NDArray
 
-from gpudss.data.table import Block
-from gpudss.errors import InputError
+from gpudss.backend.fusion import fused
+from gpudss.data.table import Rows
+from gpudss.kernels.common import SMALLEST_ROUNDED, six_digits
+from gpudss.runtime.threads import threaded_map
 
 SITE_FORMATS = "tsv", "tsv.gz", "parquet", "none"
 FORMULA_START = r"^(?=[=+\-@\t\r].)"  # what a spreadsheet would run
-_NEEDS_QUOTES = re.compile(r'["\t\r\n]')
+_Piece = TypeVar("_Piece")
 
 
-def _strings(values: Sequence[str]) -> Any:
-    """Arrow arrays are made from buffers here, because `pyarrow.array` imports pandas, which takes half a second."""
-    encoded = [value.encode() for value in values]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.Array.from_buffers(
-        pa.string(), len(encoded), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    )
+def write_table(
+    path: Path,
+    rows_of: Callable[[_Piece], Rows],
+    pieces: Iterable[_Piece],
+    chromosomes: Sequence[str],
+    *,
+    threads: int = 1,
+    header: bool = True,
+    suffix: str | None = None,
+) -> int:
+    """Write the rows of one or more pieces to a new file or a stream, and return how many there were.
+
+    Text has six significant digits, and Parquet full precision. `suffix` chooses the format, if not the path's own.
+    """
+    suffix = path.suffix if suffix is None else suffix
+    names, as_text, count = pl.Series(chromosomes, dtype=pl.String), suffix != ".parquet", 0
+
+    def encode(numbered: tuple[int, _Piece]) -> tuple[int, Any]:
+        rows = rows_of(numbered[1])
+        frame = pl.DataFrame([_series(name, values, names, as_text) for name, values in rows.items()])
+        return len(frame), _text(frame, header and not numbered[0], suffix == ".gz") if as_text else frame
+
+    def encoded() -> Iterator[Any]:
+        nonlocal count
+        for size, part in threaded_map(encode, enumerate(pieces), threads):
+            count += size
+            yield part
+
+    with path.open("ab") as file:
+        if as_text:
+            file.writelines(encoded())
+        else:
+            _write_parquet(encoded(), file)
+    return count
 
 
-def _numbers(values: NDArray[Any]) -> Any:
-    valid = None
-    if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
-        valid = pa.py_buffer(np.packbits(~missing, bitorder="little"))
-    data = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+def _series(name: str, values: NDArray[Any], chromosomes: pl.Series, as_text: bool) -> pl.Series:
+    if name == "chr":
+        return chromosomes.gather(values).alias(name)
+    if values.dtype.kind == "f":
+        return pl.Series(name, _rounded(values) if as_text else values, nan_to_null=True)
+    if values.dtype.kind in "iu":
+        return pl.Series(name, values if as_text else values.astype(np.int64))
+    texts = values.tolist()
+    return pl.Series(name, [re.sub(FORMULA_START, "'", text) for text in texts] if as_text else texts, pl.String)
 
 
-def _write_rows(columns: Sequence[Any], sink: Any, quoted: bool) -> None:
-    missing = _strings(["NA"])[0]  # the writer's own option for this needs pyarrow 26
-    columns = [column.cast(pa.string()).fill_null(missing) if column.null_count else column for column in columns]
-    options = pyarrow.csv.WriteOptions(
-        include_header=False, batch_size=8192, delimiter="\t", quoting_style="needed" if quoted else "none"
-    )
-    pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(columns, names=[""] * len(columns)), sink, options)
+def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The floats nearest to each value's first six digits, which are printed as just those."""
+    rounded, size = fused(six_digits)(values), np.abs(values)
+    if len(tiny := np.flatnonzero((size < SMALLEST_ROUNDED) & (size > 0.0))):
+        rounded[tiny] = [float(f"{value:.5e}") for value in values[tiny].tolist()]
+    return rounded
 
 
-class Encoder:
-    """Turns blocks, whose `chr` holds places in `chromosomes`, into what `table_file` takes for this file name."""
+def _text(frame: pl.DataFrame, header: bool, packed: bool) -> Any:
+    text = io.BytesIO()
+    frame.write_csv(text, separator="\t", null_value="NA", include_header=header)
+    if not packed:
+        return text.getbuffer()
+    from isal import isal_zlib
 
-    def __init__(self, name: str, chromosomes: Sequence[str]) -> None:
-        self._name, self._chromosomes = name, _strings(chromosomes)
-        self._quoted = bool(_NEEDS_QUOTES.search("".join(chromosomes)))
-
-    def __call__(self, block: Block, *, header: bool) -> Any:
-        as_text, quoted, arrays = not self._name.endswith(".parquet"), self._quoted, []
-        for name, values in block.items():
-            if name == "chr":
-                arrays.append(
-                    pa.DictionaryArray.from_arrays(_numbers(values.astype(np.int32)), self._chromosomes, safe=False)
-                )
-            elif values.dtype == object:
-                arrays.append(
-                    _strings([re.sub(FORMULA_START, "'", text) for text in values] if as_text else list(values))
-                )
-                quoted = quoted or bool(_NEEDS_QUOTES.search("".join(values)))
-            else:
-                arrays.append(_numbers(values if as_text or values.dtype.kind == "f" else values.astype(np.int64)))
-        if not as_text:
-            batch = pa.RecordBatch.from_arrays(arrays, names=list(block))
-            return batch.cast(batch.schema.set(0, pa.field("chr", pa.string())))
-        text = pa.BufferOutputStream()
-        if header:
-            _write_rows([_strings([name]) for name in block], text, bool(_NEEDS_QUOTES.search("".join(block))))
-        _write_rows(arrays, text, quoted)
-        if not self._name.endswith(".gz"):
-            return text.getvalue()
-        from isal import isal_zlib
-
-        return isal_zlib.compress(text.getvalue(), 1, wbits=31)  # gzip members may follow one another
+    return isal_zlib.compress(text.getbuffer(), 1, wbits=31)  # gzip members may follow one another
 
 
-@contextlib.contextmanager
-def table_file(path: Path) -> Iterator[Callable[[Any], Any]]:
-    """A function that appends an encoded block to the file."""
-    with path.open("wb") as file, contextlib.ExitStack() as writers:
-        if path.suffix != ".parquet":
-            yield file.write
-            return
-        from pyarrow import parquet
+def _write_parquet(frames: Iterator[pl.DataFrame], file: Any) -> None:
+    from polars.io.plugins import register_io_source
 
-        opened: list[Any] = []
+    first, failure = next(frames), []
 
-        def write(batch: Any) -> None:
-            if not opened:
-                options = {"compression": "lz4", "use_dictionary": ["chr"], "write_statistics": batch.schema.names[:2]}
-                opened.append(writers.enter_context(parquet.ParquetWriter(file, batch.schema, **options)))
-            opened[0].write_batch(batch)
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        try:
+            yield first
+            yield from frames
+        except Exception as error:  # Polars would raise one of its own, with only the text
+            failure.append(error)
 
-        yield write
-
-
-def write_table(path: Path, block: Block, chromosomes: Sequence[str], *, header: bool = True) -> None:
-    with table_file(path) as write:
-        write(Encoder(path.name, chromosomes)(block, header=header))
-
-
-def table_batches(path: Path, columns: Sequence[str], *, text: Sequence[str] = ("chr", "name")) -> Iterator[Any]:
-    """Record batches of some columns of a table. In a text file, numbers are floats and NA is null."""
-    try:
-        if path.suffix == ".parquet":
-            from pyarrow import parquet
-
-            yield from parquet.ParquetFile(path).iter_batches(columns=list(columns))
-            return
-        types = {name: pa.string() if name in text else pa.float64() for name in columns}
-        types |= {name: pa.int64() for name in ("pos", "start", "end", "nCG") if name in types}
-        yield from pyarrow.csv.open_csv(
-            path,
-            pyarrow.csv.ReadOptions(block_size=1 << 23),
-            pyarrow.csv.ParseOptions(delimiter="\t"),
-            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(columns)),
-        )
-    except (OSError, pa.ArrowException) as error:
-        raise InputError.at(path, None, f"cannot be read ({error}). If it was changed, run the test again.") from error
+    register_io_source(source, schema=first.schema).sink_parquet(file, compression="lz4")
+    if failure:
+        raise failure[0]

@@ -12,11 +12,11 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from gpudss import defaults
 from gpudss.data.counts import Counts
 from gpudss.errors import InputError
 from gpudss.io.genes import Genes, read_genes
 from gpudss.io.run.folder import SavedRun
+from gpudss.options.testing import SPAN
 from gpudss.report.groups import Groups, named_groups, run_groups
 from gpudss.report.names import figure_text
 from gpudss.report.site_values import pooled_levels
@@ -52,7 +52,7 @@ def plot_region(
         if value is not None and value < 0:
             raise InputError(f"{name} is {value}. Give 0 or more bases.")
     if isinstance(source, Counts):
-        counts, members, usual = source, named_groups(source, groups), defaults.SPAN
+        counts, members, usual = source, named_groups(source, groups), SPAN
     else:
         run = SavedRun(source)
         counts, usual = run.counts, line_span(run.record)
@@ -65,7 +65,7 @@ def plot_region(
 
 def line_span(record: Mapping[str, Any]) -> int:
     """The lines' window for a run. They are smoothed even where its test was not."""
-    return int(record["settings"]["span"] or defaults.SPAN)
+    return int(record["settings"]["span"] or SPAN)
 
 
 def _parse(region: str | Region, counts: Counts) -> Region:

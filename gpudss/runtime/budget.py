@@ -1,17 +1,20 @@
-"""The memory model: what a job must hold, and where each column of results goes."""
+"""The one memory budget: what a job must hold, how many threads fit, and where each large array goes."""
 
 import contextlib
 import math
 import threading
 import weakref
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from gpudss.backend.arrays import Array
 from gpudss.backend.devices import Device
-from gpudss.data.table import DiskColumn
 from gpudss.errors import ResourceError
-from gpudss.runtime.resources import describe_bytes
+from gpudss.options.execution import Resources
+from gpudss.runtime.resources import describe_bytes, memory_budget, thread_count
+from gpudss.runtime.spill import DiskArray, SpillFile
 
 PROCESS_BYTES = 300_000_000  # Python and its libraries
 THREAD_BYTES = 64_000_000  # one chunk's arrays, or one block of text
@@ -24,36 +27,64 @@ def working_bytes(free: int) -> int:
     return min(free // 4, _MOST_WORKING_BYTES)
 
 
-class Memory:
-    """A budget, less what a job of this size cannot do without. Half of the rest may hold columns."""
+class Budget:
+    """The limit, less what a step over `sites` cannot do without and the bytes that earlier steps still hold.
 
-    def __init__(self, budget: int, sites: int, resident: int, threads: int) -> None:
-        fixed = PROCESS_BYTES + SITE_BYTES * sites + resident
-        if budget < fixed + THREAD_BYTES:
-            raise ResourceError(
-                f"These {sites:,} sites need {describe_bytes(fixed + THREAD_BYTES)} of memory and the budget is "
-                f"{describe_bytes(budget)}. Raise --memory, or use a larger machine."
-            )
-        self.threads = min(threads, max((budget - fixed) // (2 * THREAD_BYTES), 1))
-        # Bytes for a step's own use, such as sorting p-values.
-        self.spare = self._room = (budget - fixed - self.threads * THREAD_BYTES) // 2
+    Half of the rest may hold large arrays, which go to a temporary file beyond that. The other half is `spare`, for
+    the step's own use, such as sorting p-values.
+    """
+
+    def __init__(self, resources: Resources, sites: int = 0, held: int = 0) -> None:
+        self.limit, self._fixed = memory_budget(resources.memory), PROCESS_BYTES + SITE_BYTES * sites + held
+        self.require(0, f"These {sites:,} sites need" if sites else "Python and its libraries need")
+        free = self.limit - self._fixed
+        self.threads = min(thread_count(resources.threads), max(free // (2 * THREAD_BYTES), 1))
+        self.spare = self._room = (free - self.threads * THREAD_BYTES) // 2
         self.device_reserve = 0  # the engine sets it, once it has a device
         self._lock = threading.RLock()
+        self._spill: weakref.ref[SpillFile] | None = None
 
-    def column(self, shape: tuple[int, ...], dtype: str, device: Device) -> Array:
-        """Room for results: on the device while it has plenty, then in host memory, then in a temporary file."""
+    def require(self, size: int, what: str, remedy: str = "use a larger machine") -> None:
+        """Refuse a step that must hold `size` bytes at once, if they do not fit. `what` ends in "need" or "needs"."""
+        if (needed := self._fixed + THREAD_BYTES + size) > self.limit:
+            raise ResourceError(
+                f"{what} {describe_bytes(needed)} of memory and the budget is {describe_bytes(self.limit)}. "
+                f"Raise --memory, or {remedy}."
+            )
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike, device: Device | None = None) -> Array:
+        """Room for an array: on the device while it has plenty, then in host memory, then in a temporary file."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        if not device.is_host and size < device.free_bytes() - self.device_reserve:
+        if device and not device.is_host and size < device.free_bytes() - self.device_reserve:
             with contextlib.suppress(MemoryError):  # free memory can be in pieces, or another process can take it
-                return device.empty(shape, dtype)
-        with self._lock:
-            if size > self._room:
-                return DiskColumn(shape, dtype)
-            self._room -= size
-        column = np.empty(shape, dtype)
-        weakref.finalize(column, self._release, size)
-        return column
+                return device.empty(shape, np.dtype(dtype).name)
+        return self._held(np.empty(shape, dtype)) if self._take(size) else self._spilled(shape, dtype)
 
-    def _release(self, size: int) -> None:
+    def keep(self, values: NDArray[Any]) -> Array:
+        """The array itself if there is room for it, and otherwise a copy in a temporary file."""
+        if self._take(values.nbytes):
+            return self._held(values)
+        spilled = self._spilled(values.shape, values.dtype)
+        spilled[..., :] = values
+        return spilled
+
+    def _take(self, size: int) -> bool:
         with self._lock:
-            self._room += size
+            if fits := size <= self._room:
+                self._room -= size
+            return fits
+
+    def _held(self, values: NDArray[Any]) -> NDArray[Any]:
+        weakref.finalize(values, self._take, -values.nbytes)
+        return values
+
+    def _spilled(self, shape: tuple[int, ...], dtype: DTypeLike) -> DiskArray:
+        with self._lock:
+            spill = (self._spill and self._spill()) or SpillFile()
+            self._spill = weakref.ref(spill)
+        return DiskArray(shape, dtype, spill)
+
+
+def held_bytes(*arrays: Array) -> int:
+    """The host memory that arrays hold, which may be on a device or in a file."""
+    return sum(array.nbytes for array in arrays if type(array) is np.ndarray)

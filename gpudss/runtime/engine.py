@@ -7,23 +7,22 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
-from gpudss import defaults
 from gpudss.backend.arrays import Array, beside, is_device_array, namespace, to_host
 from gpudss.backend.devices import Device, choose_device
 from gpudss.data.sites import KEY_SHIFT, Sites
 from gpudss.data.storage import ArrayCells, Cells
-from gpudss.runtime.budget import Memory, working_bytes
+from gpudss.options.execution import Execution
+from gpudss.runtime.budget import Budget, working_bytes
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.cluster import Cluster
 from gpudss.runtime.plan import Span, batches, chunk_spans, extent
-from gpudss.runtime.resources import memory_budget, reuse_freed_memory, thread_count
+from gpudss.runtime.resources import reuse_freed_memory
 from gpudss.runtime.tasks import Piece, Task
-from gpudss.runtime.threads import Progress, threaded_map
+from gpudss.runtime.threads import threaded_map
 
 log = logging.getLogger(__name__)
 
@@ -34,46 +33,22 @@ _DEVICE_BYTES = 24  # for each float of a pass's width: the temporaries of array
 _TASK_CELLS = 1 << 24  # the most counts that are read, uploaded or sent at once
 
 
-@dataclass(frozen=True)
-class Execution:
-    """Where and within what limits a job runs. None of it changes a result beyond rounding."""
-
-    device: str | Device = defaults.DEVICE
-    threads: int | None = None
-    memory: int | str | None = None
-    scheduler: Any = None
-    progress: Progress | None = None
-    chunk_sites: int | None = None
-
-
-class ExecutionOptions(TypedDict, total=False):
-    """The keywords of `Execution`, as the public functions take them."""
-
-    device: str | Device
-    threads: int | None
-    memory: int | str | None
-    scheduler: Any
-    progress: Progress | None
-    chunk_sites: int | None
-
-
 class Engine:
-    """Runs chunk functions over one set of sites and, where there are any, their counts."""
+    """Runs chunk functions over one set of sites and, where there are any, their counts. `held` bytes are taken."""
 
-    def __init__(self, sites: Sites, cells: Cells | None, samples: int, execution: Execution) -> None:
+    def __init__(self, sites: Sites, cells: Cells | None, samples: int, execution: Execution, held: int = 0) -> None:
         self.sites, self.samples, self.execution = sites, samples, execution
         self.seconds: dict[str, float] = {}
-        resident = 0 if cells is None else cells.resident_bytes
-        self.memory = Memory(memory_budget(execution.memory), len(sites), resident, thread_count(execution.threads))
+        self.budget = Budget(execution, len(sites), held + (0 if cells is None else cells.resident_bytes))
         self._cells, self._keys, self._cluster = cells, None, None
         self._lock, size, request = threading.Lock(), len(sites) * max(samples, 1), execution.device
         if execution.scheduler is not None and cells is not None:
-            self._cluster = Cluster(execution.scheduler, str(request), size, self.memory.threads)
+            self._cluster = Cluster(execution.scheduler, str(request), size, self.budget.threads)
             weakref.finalize(self, self._cluster.close)
             request = "cpu"
         sample = None if cells is None or cells.grain else cells.read(0, 0)[1]
         self.device = choose_device(request, size, sample)
-        self.memory.device_reserve = working_bytes(self.device.free_bytes())
+        self.budget.device_reserve = working_bytes(self.device.free_bytes())
         if not self.device.is_host and cells is not None:
             # Counts that find no room after all go up a chunk at a time.
             with self.timed("upload"), self.device.active(), contextlib.suppress(MemoryError):
@@ -132,7 +107,7 @@ class Engine:
         if cluster is not None:
             results = (keep(pieces) for pieces in cluster.map(map(task, groups)))
         else:
-            threads = min(self.memory.threads, len(groups)) if self.device.is_host and groups else 1
+            threads = min(self.budget.threads, len(groups)) if self.device.is_host and groups else 1
             results = threaded_map(lambda group: keep(task(group).run(self.device)), groups, threads)
         with self.timed(stage), _single_threaded_blas(), self.device.active(), contextlib.closing(results):
             for done, found in enumerate(results, 1):
@@ -144,7 +119,7 @@ class Engine:
     def _chunk_sites(self, width: int, cluster: Cluster | None) -> int:
         if self.execution.chunk_sites:
             return self.execution.chunk_sites
-        room = min(self.device.free_bytes(), self.memory.device_reserve)
+        room = min(self.device.free_bytes(), self.budget.device_reserve)
         if room := working_bytes(cluster.device_bytes) if cluster else room:
             return max(room // (_DEVICE_BYTES * width), _CPU_SITES[0])
         return min(max(_CPU_FLOATS // width, _CPU_SITES[0]), _CPU_SITES[1])
@@ -154,7 +129,7 @@ class Engine:
         grain = 0 if self._cells is None else self._cells.grain
         if not grain and cluster is None:
             return 0
-        share = len(self.sites) // (4 * (cluster or self.memory).threads)
+        share = len(self.sites) // (4 * (cluster or self.budget).threads)
         return max(min(_TASK_CELLS // self.samples, share), grain)
 
     def _task(
@@ -179,7 +154,7 @@ class Engine:
                 with self._lock:
                     if name not in columns:
                         shape = (*values.shape[:-1], len(self.sites))
-                        columns[name] = self.memory.column(shape, _dtype_name(values), self.device)
+                        columns[name] = self.budget.array(shape, _dtype_name(values), self.device)
             column = columns[name]
             column[..., piece.start : piece.start + values.shape[-1]] = (
                 values if is_device_array(column) else to_host(values)
@@ -191,12 +166,12 @@ class Engine:
         size, sample = len(self.sites), cells.read(0, 0)[1]
         dtype = _dtype_name(sample)
         needed = size * (8 + (0 if is_device_array(sample) else 2 * self.samples * np.dtype(dtype).itemsize))
-        if needed > 2 * (self.device.free_bytes() - self.memory.device_reserve) // 3:
+        if needed > 2 * (self.device.free_bytes() - self.budget.device_reserve) // 3:
             return
         self._keys = _device_keys(self.sites, self.device)
         if is_device_array(sample):
             return
-        if isinstance(cells, ArrayCells):
+        if isinstance(cells, ArrayCells) and isinstance(cells.total, np.ndarray):
             self._cells = ArrayCells(self.device.put(cells.methylated), self.device.put(cells.total))
             return
         x, n = (self.device.empty((self.samples, size), dtype) for _ in "xn")

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss import defaults
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
 from gpudss.data.storage import ArrayCells, compact_dtype
@@ -30,7 +29,7 @@ def simulate(
     sites: int = 100_000,
     groups: Sequence[int] = (3, 3),
     depth: float = 20,
-    seed: int = defaults.SEED,
+    seed: int = 0,
     mode: str = "wgbs",
     chromosomes: int | None = None,
     missing: float = 0.05,

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gpudss import defaults
 from gpudss.backend.arrays import Array, as_float, beside, is_device_array, namespace, near, to_host
 from gpudss.backend.fusion import fused
 from gpudss.data.sites import KEY_SHIFT
 from gpudss.errors import InputError
 from gpudss.kernels.gls import estimates
 from gpudss.kernels.two_group import wald
+from gpudss.options.testing import SPAN
 from gpudss.stats import dispersion, fdr, smoothing
 from gpudss.stats.systems import Systems
 
@@ -34,7 +34,7 @@ def _rows(first: Any, *others: Any) -> Iterator[list[Array]]:
         yield [array.T if array.ndim == 2 else array for array in arrays]
 
 
-def moving_average(values: Array, pos: Array, *, chromosome: Array = None, span: int = defaults.SPAN) -> Array:
+def moving_average(values: Array, pos: Array, *, chromosome: Array = None, span: int = SPAN) -> Array:
     """The mean of (sites,) or (sites, samples) `values` over the sites within `span // 2` bp of each.
 
     `chromosome` holds a whole number for each site. Sites are sorted by it, then by `pos`.

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import gpudss
-from gpudss.analysis import adjustment
 from gpudss.backend import devices, fusion
 from gpudss.backend.arrays import is_device_array, to_host
 from gpudss.backend.devices import ArrayApiDevice, CudaDevice, Device, choose_device
@@ -17,7 +16,9 @@ from gpudss.checks.doctor import ORACLE
 from gpudss.data import result
 from gpudss.data.sites import Sites
 from gpudss.data.storage import Cells, SiteSubset
-from gpudss.runtime.engine import Engine, Execution
+from gpudss.options.execution import Execution
+from gpudss.runtime.engine import Engine
+from gpudss.stats import fdr as adjustment
 from gpudss.stats.smoothing import Windows
 from tests.support import jobs
 
@@ -99,7 +100,7 @@ def test_the_fdr_in_bands_is_that_of_one_sort(backend, monkeypatch):
     pvals[::7] = np.nan
     monkeypatch.setattr(adjustment, "_LEAST_BAND", 400)
     monkeypatch.setattr(adjustment, "_BYTES_TO_SORT", 2**50)
-    engine = Engine(jobs.counts().sites, None, 0, Execution(backend, chunk_sites=900))
+    engine = Engine(jobs.counts().sites, None, 0, Execution(device=backend, chunk_sites=900))
     found, significant = adjustment.false_discovery_rates(engine, backend.put(pvals))
     wanted = gpudss.benjamini_hochberg(pvals)
     np.testing.assert_allclose(to_host(found), wanted, rtol=1e-14)
@@ -143,7 +144,7 @@ def test_a_gpu_that_is_not_there_and_an_unknown_device_are_clear_errors():
 
 def test_chunks_are_sized_from_the_devices_free_memory(strict):
     def chunks(free):
-        engine = Engine(jobs.counts().sites, None, 0, Execution(dataclasses.replace(strict, assumed_bytes=free)))
+        engine = Engine(jobs.counts().sites, None, 0, Execution(device=dataclasses.replace(strict, assumed_bytes=free)))
         return engine.run("sizes", lambda chunk: ({}, chunk.size), width=50, counts=False)[1]
 
     small, large = chunks(2_000_000), chunks(4_000_000)
@@ -240,7 +241,10 @@ def test_a_task_for_a_cluster_carries_only_its_own_range_of_a_site_subset(monkey
 
     monkeypatch.setattr("gpudss.runtime.engine.Cluster", Pickling)
     index = np.arange(0, 300_000, 3, dtype=np.uint32)
-    sites, execution = Sites.from_keys(["1"], index + np.int64(1)), Execution("cpu", scheduler="any", chunk_sites=500)
+    sites, execution = (
+        Sites.from_keys(["1"], index + np.int64(1)),
+        Execution(device="cpu", scheduler="any", chunk_sites=500),
+    )
     columns, _ = Engine(sites, SiteSubset(Numbered(), index), 1, execution).run("read", own_totals, width=1, reach=30)
     np.testing.assert_array_equal(columns["n"], index)
     assert max(map(len, sent)) < index.nbytes / 20
@@ -319,7 +323,9 @@ def test_transfers_and_waits_do_not_grow_with_relabellings(traffic):
 
 @EACH_PATH
 def test_counts_go_up_once_and_no_column_comes_back_unasked(traffic, monkeypatch, path):
-    monkeypatch.setattr("gpudss.analysis.fits.survey_stride", lambda sites, *_: sites // 1_000)  # as in a genome
+    monkeypatch.setattr(
+        "gpudss.methods.calibrated.fit.survey_stride", lambda sites, *_: sites // 1_000
+    )  # as in a genome
     small, large = (traffic(to_regions(*path), jobs.counts(sites)) for sites in (10_000, 20_000))
     up, down = ((large[kind] - small[kind]) / 10_000 for kind in ("values up", "values down"))
     assert up == pytest.approx(1 + 2 * (9 if path[1] else 6), abs=0.1)  # for each site: its position and its counts

@@ -52,20 +52,19 @@ def test_it_gives_what_a_fresh_run_would_with_the_inputs_gone(sheet, tmp_path, t
 
 
 @pytest.mark.parametrize("edit", [lambda t: t.query("pval < 0.5"), lambda t: t.sort_values("pval"), lambda t: t[:-9]])
-@pytest.mark.parametrize("method", ["dss", "calibrated"])
-def test_an_edited_site_table_is_refused(sheet, tmp_path, method, edit):
-    command("run", sheet, *AB, "--method", method, "--out", tmp_path)
-    edit(pd.read_csv(tmp_path / "sites.tsv", sep="\t")).to_csv(tmp_path / "sites.tsv", sep="\t", index=False)
-    assert "filtered, sorted or cut short" in command("regions", tmp_path)
+def test_an_edited_site_table_of_format_1_is_refused(tmp_path, edit):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "run_v1", tmp_path / "run")
+    edit(pd.read_parquet(folder / "sites.parquet")).to_parquet(folder / "sites.parquet", index=False)
+    assert "filtered, sorted or cut short" in command("regions", folder)
 
 
 def test_a_folder_that_cannot_serve_says_why(sheet, tmp_path):
     assert "not a run's folder" in command("regions", tmp_path)
     command("run", sheet, *AB, "--sites-format", "none", "--out", tmp_path)
-    assert "no site table" in command("regions", tmp_path)
+    assert command("regions", tmp_path) == 0
     assert "does not apply" in command("regions", tmp_path, "--p-threshold", 0.1)
     record = tmp_path / "run.json"
-    record.write_text(record.read_text().replace('"format_version": 1', '"format_version": 2'))
+    record.write_text(record.read_text().replace('"format_version": 2', '"format_version": 3'))
     assert "newer gpudss" in command("regions", tmp_path)
 
 
@@ -74,7 +73,7 @@ def as_dss(request, sheet, tmp_path_factory):
     """A run whose site table has R's columns, and that table."""
     folder = tmp_path_factory.mktemp("dss")
     command("run", sheet, *request.param, "--method", "dss", "--p-threshold", 0.01, "--out", folder)
-    return folder, pd.read_csv(folder / "sites.tsv", sep="\t", float_precision="round_trip")
+    return folder, gpudss.load(folder).to_frame().astype({"chr": str})
 
 
 SAVINGS = {

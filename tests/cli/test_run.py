@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import gpudss
-from tests.support.runs import command
+from tests.support.runs import command, six_digits
 
 AB = "--compare", "group", "A", "B"
 DSS_REGIONS = "chr start end length nCG meanMethy1 meanMethy2 diff.Methy areaStat".split()  # noqa: SIM905
@@ -55,10 +55,8 @@ def test_the_command_and_the_library_agree_exactly(sheet, tmp_path, method):
     result = gpudss.dml_test(counts, compare=AB[1:], method=method)
     for name, frame in (("sites.tsv", result.to_frame()), ("dmrs.tsv", gpudss.call_dmr(result))):
         assert len(frame) > 3
-        pd.testing.assert_frame_equal(
-            table(tmp_path / name), frame.astype({"chr": str}), check_exact=True, check_dtype=False
-        )
-    loci = gpudss.call_dml(result, delta=0).astype({"chr": str}).sort_values(["chr", "pos"], ignore_index=True)
+        pd.testing.assert_frame_equal(table(tmp_path / name), six_digits(frame), check_exact=True, check_dtype=False)
+    loci = six_digits(gpudss.call_dml(result)).sort_values(["chr", "pos"], ignore_index=True)
     pd.testing.assert_frame_equal(table(tmp_path / "dmls.tsv"), loci, check_exact=True, check_dtype=False)
 
 
@@ -76,7 +74,8 @@ def test_a_difference_is_the_first_group_minus_the_second(sheet, tmp_path):
 
 def test_region_tables_agree_with_the_sites_and_the_counts(sheet, tmp_path):
     command("run", sheet, *AB, "--dis-merge", 3000, "--out", tmp_path)
-    sites, regions, samples = (table(tmp_path / name) for name in ("sites.tsv", "dmrs.tsv", "dmr_samples.tsv"))
+    result, samples = gpudss.load(tmp_path), table(tmp_path / "dmr_samples.tsv")
+    sites, regions = result.to_frame(), gpudss.call_dmr(result, dis_merge=3000)
     raw = pd.read_csv(sheet.with_name("B2.cov.gz"), sep="\t", names=["chr", "pos", "end", "percent", "x", "u"])
     bed = pd.read_csv(tmp_path / "dmrs.bed", sep="\t", names=["chr", "start", "end", "name"])
     assert bed.equals(bed.sort_values(["chr", "start"])) and len(bed) == len(regions) > 3
@@ -92,7 +91,7 @@ def test_region_tables_agree_with_the_sites_and_the_counts(sheet, tmp_path):
         ]
         assert region[["nCG", "meanMethy1", "diff.Methy", "areaStat", "reads2"]].tolist() == pytest.approx(expected)
         total = reads["x"].sum() + reads["u"].sum()
-        assert samples.loc[row, ["reads.B2", "meth.B2"]].tolist() == pytest.approx([total, reads["x"].sum() / total])
+        assert samples.loc[row, ["reads.B2", "meth.B2"]].tolist() == [total, float(f"{reads['x'].sum() / total:.5e}")]
         listed = bed.set_index("name").loc[f"dmr{row + 1}"].tolist()
         assert listed == [region["chr"], region["start"] - 1, region["end"]]
 
@@ -116,7 +115,7 @@ def test_every_site_format_holds_the_same_table(sheet, tmp_path):
     command("run", sheet, *AB, "--sites-format", "tsv.gz", "--out", tmp_path)
     assert gzip.decompress((tmp_path / "sites.tsv.gz").read_bytes()) == text
     command("run", sheet, *AB, "--sites-format", "parquet", "--out", tmp_path)
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "sites.parquet"), plain, check_exact=True)
+    pd.testing.assert_frame_equal(six_digits(pd.read_parquet(tmp_path / "sites.parquet")), plain, check_exact=True)
     command("run", sheet, *AB, "--sites-format", "none", "--out", tmp_path)
     assert not list(tmp_path.glob("sites*"))
 
@@ -141,7 +140,7 @@ def test_every_site_format_holds_the_same_table(sheet, tmp_path):
         (["--design", "~group", "--term", "group", "--method", "dss", "--delta", 0.1], "--delta needs differences"),
         ([*AB, "--fdr", 5], "from 0 to 1"),
         ([*AB, "--delta", "nan"], "from 0 to 1"),
-        ([*AB, "--span", -1], "span is -1"),
+        ([*AB, "--span", -1], "(span) is -1"),
         ([*AB, "--tiles", 500, "--min-cg", 5], "does not apply to given regions"),
         ([*AB, "--tiles", 500, "--span", 200], "does not apply to given regions"),
         ([*AB, "--device", "tpu"], "auto, cpu, cuda"),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import gpudss
 from gpudss.data.sites import KEY_SHIFT, Sites
 from gpudss.runtime import resources
+from tests.support.runs import stored_dtype
 
 
 def test_unsorted_rows_are_sorted_with_their_counts():
@@ -22,7 +23,7 @@ def test_unsorted_rows_are_sorted_with_their_counts():
 def test_deep_counts_widen_and_never_wrap(depth, dtype, method):
     total = np.full((30, 4), depth)
     counts = gpudss.Counts("chr1", np.arange(30) * 9 + 1, total * [9, 9, 1, 1] // 10, total, samples="abcd")
-    assert counts.total.dtype == dtype
+    assert stored_dtype(counts) == dtype and counts.total.dtype == np.int64
     np.testing.assert_allclose(gpudss.dml_test(counts, ["a", "b"], ["c", "d"], method=method)["diff"], 0.8, atol=0.01)
 
 

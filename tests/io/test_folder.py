@@ -14,16 +14,16 @@ AB = "--compare", "group", "A", "B"
 # The command, with something happening to it once the site table is part written.
 INTERRUPTED = """
 import os, resource, signal, sys
-from gpudss.io.run import saving
+from gpudss.io import tables
 from gpudss.cli.main import main
 
-def loci(block, rules, real=saving.loci, calls=[]):
+def text(frame, *rest, real=tables._text, calls=[]):
     calls.append(None)
-    if len(calls) == 2:
+    if len(calls) == 6:
         {}
-    return real(block, rules)
+    return real(frame, *rest)
 
-saving.loci = loci
+tables._text = text
 main(sys.argv[1:])
 """
 

@@ -73,7 +73,7 @@ def test_rows_in_any_order_are_joined_and_summed(tmp_path, small_steps, threads,
 def test_counts_widen(tmp_path, depth, dtype):
     samples = {"a": [Site("1", 5, 1, 2)], "b": [Site("1", 5, depth - 1, depth), Site("1", 9, 0, 3)]}
     counts = read_counts(write_all(tmp_path, samples))
-    assert (counts.total.dtype, counts.total.tolist()) == (dtype, [[2, depth], [0, 3]])
+    assert (counts.cells.read(0, 0)[1].dtype, counts.total.tolist()) == (dtype, [[2, depth], [0, 3]])
     assert counts.methylated[0, 1] == depth - 1
 
 

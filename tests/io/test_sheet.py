@@ -123,8 +123,12 @@ BED = "chr2\t0\t100000\tfirst one\nchr1\t5\t6\tsecond\n"
 )
 def test_bed_regions_become_one_based(tmp_path, text):
     bed = read_bed(saved(tmp_path, text))
-    assert (bed.chromosomes, bed.starts.tolist(), bed.ends.tolist()) == (("chr2", "chr1"), [1, 6], [100_000, 6])
-    assert bed.names == ("first one", "second")
+    assert (tuple(bed.chromosomes[k] for k in bed.numbers), bed.starts.tolist(), bed.ends.tolist()) == (
+        ("chr2", "chr1"),
+        [1, 6],
+        [100_000, 6],
+    )
+    assert bed.names.tolist() == ["first one", "second"]
 
 
 def test_bed_without_names(tmp_path):

@@ -136,7 +136,7 @@ def test_a_small_pickle_reads_in_another_process_and_folder(store, monkeypatch):
 def test_xarray_opens_it(store):
     counts, data = made_up(), xarray.open_zarr(store, chunks=None)
     assert data.total.dims == data.methylated.dims == ("site", "sample")
-    np.testing.assert_array_equal(data.total.sel(sample="s1é"), counts.total[:, 1], strict=True)
+    np.testing.assert_array_equal(data.total.sel(sample="s1é"), counts.cells.read(0, len(counts))[1][1], strict=True)
     np.testing.assert_array_equal(data.total.pos, counts.sites.pos)
     assert list(data.chromosome.values[data.chr.values]) == list(counts.positions().chr)
     assert list(data.covariates.to_pandas()["cell/type"]) == list("babab")

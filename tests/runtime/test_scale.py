@@ -9,11 +9,12 @@ import pytest
 from scipy.stats import false_discovery_control
 
 import gpudss
-from gpudss.analysis import adjustment
 from gpudss.data.sites import Sites
-from gpudss.data.table import DiskColumn
+from gpudss.options.execution import Execution
 from gpudss.runtime import budget as memory
-from gpudss.runtime.engine import Engine, Execution
+from gpudss.runtime.engine import Engine
+from gpudss.runtime.spill import DiskArray
+from gpudss.stats import fdr as adjustment
 from tests.support.runs import command
 
 TABLES = "sites.tsv", "dmrs.tsv", "dmls.tsv", "dmr_samples.tsv"
@@ -62,7 +63,7 @@ def test_every_way_of_running_writes_the_same_bytes(sheet, store, client, tmp_pa
 def test_a_run_from_a_store_keeps_no_copy_of_the_counts_and_can_be_called_again(store, tmp_path):
     command("run", store, *TESTS["groups"], "--out", tmp_path)
     before = (tmp_path / "dmr_samples.tsv").read_bytes()
-    assert not (tmp_path / "state" / "counts.arrow").exists()
+    assert not (tmp_path / "state" / "total.npy").exists()
     assert command("regions", tmp_path) == 0
     assert (tmp_path / "dmr_samples.tsv").read_bytes() == before
 
@@ -70,7 +71,7 @@ def test_a_run_from_a_store_keeps_no_copy_of_the_counts_and_can_be_called_again(
 def test_workers_read_the_store_themselves(store, client, monkeypatch):
     counts = gpudss.read_counts(store)
     monkeypatch.setattr(type(counts.cells), "read", lambda *_: pytest.fail("the driver read counts"))
-    assert len(gpudss.call_dmr(gpudss.dml_test(counts, compare=("group", "A", "B"), scheduler=client))) > 3
+    assert len(gpudss.call_dml(gpudss.dml_test(counts, compare=("group", "A", "B"), scheduler=client))) > 3
 
 
 def test_killing_a_worker_changes_nothing(experiment, client):
@@ -102,7 +103,7 @@ def test_results_that_do_not_fit_go_to_disk_unchanged(experiment, method):
         gpudss.dml_fit(counts, "~ group + age", method=method, memory=budget, device="cpu").test(coef="groupB")
         for budget in ("8GB", least)
     )
-    assert all(isinstance(column, DiskColumn) for column in tight.table.columns.values())
+    assert all(isinstance(column, DiskArray) for column in tight.table.columns.values())
     pd.testing.assert_frame_equal(tight.to_frame(), roomy.to_frame(), check_exact=True)
     pd.testing.assert_frame_equal(gpudss.call_dmr(tight), gpudss.call_dmr(roomy), check_exact=True)
     with pytest.raises(gpudss.ResourceError, match="Raise --memory"):
@@ -118,7 +119,7 @@ def test_the_fdr_in_bands_is_that_of_one_sort(monkeypatch, band):
     monkeypatch.setattr(adjustment, "_LEAST_BAND", band)
     monkeypatch.setattr(adjustment, "_MOST_BAND", band)
     engine = Engine(
-        Sites.from_keys(["chr1"], np.arange(1, len(pvals) + 1)), None, 0, Execution("cpu", chunk_sites=1111)
+        Sites.from_keys(["chr1"], np.arange(1, len(pvals) + 1)), None, 0, Execution(device="cpu", chunk_sites=1111)
     )
     fdr, significant = adjustment.false_discovery_rates(engine, pvals)
     tested = ~np.isnan(pvals)

@@ -29,7 +29,7 @@ def test_files_hold_the_counts_whatever_the_threads(tmp_path):
     simulation.write(tmp_path / "three", threads=3)
     assert list(sheet) == ["sample", "path", "group", "batch", "age"]
     counts = simulation.counts
-    assert counts.total.dtype == np.uint8 and counts.total.any(axis=1).all()
+    assert counts.cells.read(0, 0)[1].dtype == np.uint8 and counts.total.any(axis=1).all()
     for j, name in enumerate(sheet.path):
         assert (tmp_path / "one" / name).read_bytes() == (tmp_path / "three" / name).read_bytes()
         rows = pd.read_csv(tmp_path / "one" / name, sep="\t", names=["chr", "pos", "end", "percent", "x", "u"])
@@ -69,7 +69,7 @@ def test_modes_have_their_spacing_and_level(mode, spacing, level):
 @pytest.mark.parametrize("follow", ["group", "age"])
 def test_regions_shift_by_their_effect(follow):
     simulation, level = deep(groups=(1, 1, 1), region_share=0.3, dispersion=(-12, 0), follow=follow, chromosomes=1)
-    assert simulation.counts.total.dtype == np.uint16
+    assert simulation.counts.cells.read(0, 0)[1].dtype == np.uint16
     order = [1, 2, 0] if follow == "group" else np.argsort(np.array(simulation.counts.covariates["age"].values, int))
     difference = level[:, order[-1]] - level[:, order[0]]
     for region in simulation.regions.itertuples():

@@ -30,3 +30,13 @@ def saved(counts, folder, *, sites_format="tsv", **options):
     result = gpudss.dml_test(counts, compare=("group", groups[0], groups[-1]), device="cpu", **options)
     gpudss.save(result, folder, sites_format=sites_format)
     return folder
+
+
+def six_digits(frame):
+    """A table's numbers as a text table holds them, with plain text for its chromosomes."""
+    floats = {name: column.map(lambda v: float(f"{v:.5e}")) for name, column in frame.select_dtypes(float).items()}
+    return frame.assign(**floats).astype({"chr": str})
+
+
+def stored_dtype(counts):
+    return counts.cells.read(0, 0)[1].dtype

@@ -72,7 +72,7 @@ class _Regions:
 
     def __init__(self, bed: Intervals, chromosomes: Chromosomes) -> None:
         self.bed = bed
-        base = chromosomes.numbers(bed.chromosomes) << KEY_SHIFT
+        base = chromosomes.numbers(bed.chromosomes)[bed.numbers] << KEY_SHIFT
         order = np.argsort(base + bed.starts)
         self._starts = (base + bed.starts)[order]
         self._reach = np.maximum.accumulate(np.append(-1, (base + bed.ends)[order]))

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from gpudss import defaults
 from gpudss.data.counts import site_keys
-from gpudss.data.result import Result
+from gpudss.data.result import Question, Result, Tally
 from gpudss.data.sites import Sites
 from gpudss.data.table import SiteTable
 from gpudss.errors import InputError
 from gpudss.io.fields import DELIMITERS, split_fields
 from gpudss.io.run.folder import RECORD
 from gpudss.io.text import TextFile
-from gpudss.runtime.engine import Engine, Execution
+from gpudss.options.execution import Execution
+from gpudss.options.thresholds import FDR
 
 _TWO_GROUPS = "mu1", "mu2", "diff", "diff.se", "stat", "phi1", "phi2", "pval", "fdr"
 _GENERAL = "stat", "pvals", "fdrs"
@@ -56,12 +56,9 @@ def read_dss_table(path: Path, execution: Execution) -> Result:
     if "postprob.overThreshold" in found or _filtered(pvals, fdr):
         raise InputError.at(path, None, f"holds only some of the tested sites, and regions need them all. {_WHOLE}")
     sites, tested = Sites.from_keys(chromosomes, keys[order]), int(np.count_nonzero(~np.isnan(columns["stat"])))
-    info = {
-        "settings": {"method": "dss", "units": "sites"},
-        "test": {"description": f"the test in {path.name}"},
-        "sites": {"read": len(sites), "tested": tested, "significant": int(np.sum(fdr <= defaults.FDR)), "dropped": {}},
-    }
-    return Result(SiteTable(sites, columns), info, Engine(sites, None, 0, execution))
+    table, tally = SiteTable(sites, columns, True, *names[-2:]), Tally(len(sites), tested, int(np.sum(fdr <= FDR)))
+    question, details = Question(path.name, f"the test in {path.name}"), {"inputs": [{"path": str(path)}]}
+    return Result(table, "dss", question, tally, details=details, execution=execution)
 
 
 def _filtered(pvals: np.ndarray, fdr: np.ndarray) -> bool:

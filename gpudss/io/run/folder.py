@@ -2,28 +2,31 @@
 
 import contextlib
 import json
+import re
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gpudss.data import schema
 from gpudss.data.counts import Counts
+from gpudss.data.result import Result
 from gpudss.errors import InputError
-from gpudss.io.run import state
+from gpudss.io.run import format1, state
 from gpudss.io.staging import STAGE_PREFIX, staging_folder, writing
-from gpudss.io.tables import SITE_FORMATS, table_batches
+from gpudss.io.tables import SITE_FORMATS
+from gpudss.options.execution import Execution
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, REGIONS, LOCI, BED, SAMPLES = "run.json", "dmrs.tsv", "dmls.tsv", "dmrs.bed", "dmr_samples.tsv"
 TABLES = tuple(f"{units}.{kind}" for units in ("sites", "regions") for kind in SITE_FORMATS[:-1])
 OVERVIEW = "chr", "pos", "stat", "pval", "diff", "weight"
@@ -38,8 +41,8 @@ def _earlier_files(folder: Path) -> list[str]:
         listed = json.loads((folder / RECORD).read_bytes())["files"]
     except (OSError, ValueError, KeyError, TypeError):
         return []
-    ours = (RECORD, REGIONS, LOCI, BED, SAMPLES, *TABLES, state.NAMES, state.ARRAYS, state.COUNTS)
-    return [name for name in ours if name in listed]
+    ours = (RECORD, REGIONS, LOCI, BED, SAMPLES, *TABLES)
+    return [name for name in listed if name in ours or re.fullmatch(rf"{state.STATE}/\w+\.\w+", name)]
 
 
 def check_folder(folder: Path, table: str | None) -> None:
@@ -62,7 +65,10 @@ def replacing_run(folder: Path, record: dict[str, Any], *, keep: Sequence[str] =
     with writing(folder), staging_folder(folder) as stage:
         yield stage
         written = sorted(path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file())
-        record |= {"format_version": FORMAT_VERSION, "files": sorted([*written, *keep, RECORD])}
+        record |= {
+            "format_version": record.get("format_version", FORMAT_VERSION),
+            "files": sorted([*written, *keep, RECORD]),
+        }
         (stage / RECORD).write_text(json.dumps(record, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
         with ThreadPoolExecutor(1) as beyond_ctrl_c:
             beyond_ctrl_c.submit(_publish, stage, folder, written, keep).result()
@@ -105,25 +111,35 @@ class SavedRun:
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             raise InputError.at(self.folder, None, f"is not whole ({error}). Run the test again.") from error
 
-    def arrays(self, prefix: str) -> Mapping[str, NDArray[Any]]:
-        """The saved arrays whose names start with `prefix`, by the rest of their names."""
-        with self._reading(), np.load(self.folder / state.ARRAYS) as saved:
-            return {name.removeprefix(prefix): saved[name] for name in saved.files if name.startswith(prefix)}
-
-    @cached_property
+    @property
     def counts(self) -> Counts:
         """The counts of the samples that were tested, read on demand."""
-        with self._reading(), np.load(self.folder / state.ARRAYS) as saved:
-            return state.read_state_counts(self.folder, saved)
+        if self._counts is None:
+            raise InputError.at(self.folder, None, "was made from a table of R's DSS. Start from the count files.")
+        return self._counts
+
+    @cached_property
+    def _counts(self) -> Counts | None:
+        own = partial(format1.SavedCells, self.folder / format1.COUNTS) if self.record["format_version"] == 1 else None
+        with self._reading():
+            return state.read_counts(self.folder, own)
+
+    def result(self, execution: Execution) -> Result:
+        with self._reading():
+            if self.record["format_version"] > 1:
+                return state.read_state(self.folder, self.record, self._counts, execution)
+            if self.table is None:
+                raise InputError.at(self.folder, None, "has no site table. Run again without --sites-format none.")
+            return format1.read_result(self.folder / self.table, self.record, self.counts, execution)
 
     def regions(self) -> "pd.DataFrame":
         import pandas as pd
 
         with self._reading():
             names = pd.read_csv(self.folder / REGIONS, sep="\t", nrows=0).columns
-            text = {name: str for name in ("chr", "direction", "name") if name in names}
+            text = {name: str for name in ("chr", "direction", "name", "kind") if name in names}
             missing = {name: ["NA"] for name in names if name not in text}
-            numbers = {name: float if "ethy" in name or name in ("areaStat", "qval") else int for name in missing}
+            numbers = {name: schema.column(name).dtype for name in missing}
             return pd.read_csv(
                 self.folder / REGIONS, sep="\t", dtype=text | numbers, keep_default_na=False, na_values=missing
             )
@@ -132,7 +148,7 @@ class SavedRun:
         """The strongest tested sites and an even sample of the rest. Each stands for `weight` sites."""
         import pandas as pd
 
-        columns = dict(self.arrays("overview."))
+        columns = state.arrays(self.folder, "overview.")
         columns["chr"] = pd.Categorical.from_codes(columns["chr"], list(self.counts.sites.chromosomes))
         return pd.DataFrame({name: columns[name] for name in OVERVIEW if name in columns})
 
@@ -142,6 +158,9 @@ class SavedRun:
         return list(self.record["columns"]) if self.table else []
 
     def site_batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        if self.table is None:
-            raise InputError.at(self.folder, None, "has no site table. Run again without --sites-format none.")
-        return table_batches(self.folder / self.table, columns)
+        import pyarrow as pa
+
+        table = self.result(Execution()).table
+        for span in table.spans():
+            rows = table.rows(*span, columns)
+            yield pa.record_batch(rows | {"chr": np.array(table.sites.chromosomes)[rows["chr"]]})

@@ -4,8 +4,8 @@ import numpy as np
 
 from gpudss.backend.fusion import fused
 from gpudss.design.scaling import well_scaled
-from gpudss.kernels.calibrated import squares
 from gpudss.kernels.gls import residual
+from gpudss.kernels.moderated import squares
 from gpudss.methods.calibrated.prior import Floats, Survey
 from gpudss.stats.systems import Systems
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, namespace
 from gpudss.backend.fusion import fused
-from gpudss.kernels.calibrated import bin_number
+from gpudss.kernels.reads import bin_number
 
 Floats = NDArray[np.float64]
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, beside, namespace
 from gpudss.backend.fusion import fused
-from gpudss.kernels import calibrated as kernels
+from gpudss.kernels import moderated as kernels
 
 CANDIDATE_SCORE = 1.96
 _KNOWN_VARIANCE = 1e9  # degrees of freedom that make F a chi-square

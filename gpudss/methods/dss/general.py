@@ -1,16 +1,56 @@
 """DSS's test for general designs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, as_float, namespace, to_host
 from gpudss.backend.fusion import fused
+from gpudss.design.model import Design, Hypothesis
+from gpudss.errors import InputError
 from gpudss.kernels import gls as kernels
+from gpudss.methods._fit import NO_RANK, Estimate, Findings, Fit
+from gpudss.options.testing import Fitting, Relabelling
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.stats.smoothing import Windows
 from gpudss.stats.systems import Systems
+
+
+class GeneralFit(Fit):
+    """Keeps each site's final normal equations, so a test reads no counts."""
+
+    has_difference, pval_names = False, ("pvals", "fdrs")
+
+    @classmethod
+    def check(cls, design: Design, fitting: Fitting) -> None:
+        samples, columns = design.matrix.shape
+        if fitting.equal_disp:
+            raise InputError("--equal-disp applies to DSS's two-group test, not to a --design. Leave it out.")
+        if samples <= columns + 1:
+            raise InputError(
+                f"The dss method needs more than {columns + 1} samples for {columns} design columns, and there are "
+                f"{samples}. Remove a term, or choose --method calibrated."
+            )
+
+    def _fit(self) -> None:
+        self._gls = ArcsineGls(systems := Systems([self.design.matrix]), self.span)
+        width = 8 * systems.samples + 3 * systems.width
+        equations, counts = self.engine.run("fit", self._gls.fit, width=width, reach=self.span // 2)
+        self._run = partial(self.engine.run, reads=equations, counts=False)
+        no_rank, usable = np.sum(counts, axis=0).tolist()
+        spare = "no more samples have reads than the design has columns"
+        self._dropped = {NO_RANK: no_rank, spare: len(self.engine.sites) - no_rank - usable}
+
+    def _test(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Findings:
+        test = partial(self._gls.test, contrast=hypothesis.contrast)
+        return Findings(self._run("test", test, width=2 * self._gls.systems.width)[0], self._dropped)
+
+    def _estimate(self, rows: NDArray[np.float64], kind: Estimate) -> Sequence[Array]:
+        estimate, width = partial(self._gls.estimate, rows=rows, kind=kind), self._gls.systems.width + 4 * len(rows)
+        return list(self._run("estimates", estimate, width=width)[0].values())
 
 
 @dataclass(frozen=True)
@@ -52,3 +92,8 @@ class ArcsineGls:
         solve = self.systems.solver(kernels.dss_test, contrast.T[None], contrast.shape[1])
         stat, pval = solve(*self.equations(chunk))
         return {"stat": stat, "pvals": pval}, None
+
+    def estimate(self, chunk: Chunk, *, rows: NDArray[np.float64], kind: Estimate) -> Outcome:
+        found = self.systems.solver(kernels.estimates, rows[None])(*self.equations(chunk))
+        values = found[len(rows) :] if kind == "error" else found[: len(rows)]
+        return {str(k): fused(kernels.level)(z) if kind == "level" else z for k, z in enumerate(values)}, None

@@ -2,22 +2,74 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gpudss.backend.arrays import Array, as_float, namespace, to_host
 from gpudss.backend.fusion import fused
+from gpudss.design.model import Design, Hypothesis
+from gpudss.errors import InputError
 from gpudss.kernels import two_group as kernels
-from gpudss.methods.dss.pairs import Pairs
+from gpudss.methods._fit import Findings, Fit
+from gpudss.methods.dss.pairs import Pairs, band_count
+from gpudss.options.testing import Fitting, Relabelling
 from gpudss.runtime.chunk import Chunk, Outcome
-from gpudss.stats.dispersion import Prior, shrunken_dispersion
+from gpudss.stats.dispersion import Prior, estimate_prior, shrunken_dispersion
 from gpudss.stats.smoothing import Windows
 
-FILTER_SPAN = 200
+_FILTER_SPAN = 200
 
 
-class Survey(NamedTuple):
+class TwoGroupFit(Fit):
+    """Its design has a 0/1 column for each group."""
+
+    untested_rows = False
+
+    @classmethod
+    def check(cls, design: Design, fitting: Fitting) -> None:
+        if not fitting.window and not fitting.equal_disp and design.matrix.sum(axis=0).min() == 1:
+            raise InputError(
+                "With one sample in a group, the dss method needs smoothing or a shared dispersion. "
+                "Give a --span above 0, or --equal-disp."
+            )
+
+    def _fit(self) -> None:
+        """All the passes are the test's, since there is one question."""
+
+    def _test(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Findings:
+        engine, half, sizes = self.engine, self.span // 2, (len(hypothesis.groups[0]), len(hypothesis.groups[1]))
+        model = TwoGroups(sizes, self.span, self.fitting.equal_disp, 0 if self.fitting.pooled else _FILTER_SPAN)
+        width = 6 * sum(sizes) + 30
+
+        mask, parts = engine.run("filter", model.survey, width=width, reach=model.filter_span // 2)
+        kept, ratios1, cells1, ratios2, cells2, *deep = np.sum([part.totals for part in parts], axis=0).tolist()
+        means = ratios1 / max(cells1, 1), ratios2 / max(cells2, 1)
+        with engine.timed("prior"), engine.device.active():
+            priors = [
+                estimate_prior([part.moments[k] for part in parts], deep[k]) if rows.stop - rows.start > 1 else Prior()
+                for k, rows in enumerate(model.pools)
+            ]
+        del parts
+
+        disperse = partial(model.disperse, means=means, priors=priors)
+        phi, weights = engine.run("dispersion", disperse, width=width, reach=half, reads=mask)
+        mean_weights = (np.sum(weights, axis=0) / sizes / kept).tolist() if kept else [1.0, 1.0]
+
+        test = partial(model.test, means=means, mean_weights=mean_weights)
+        width += 3 * band_count(self.span)
+        columns, tested = engine.run("test", test, width=width, reach=2 * half, reads=mask | phi)
+        pval = columns.pop("pval")
+        dropped = {
+            "too few reads within 100 bp in a group": len(engine.sites) - int(kept),
+            "a group has no reads": int(kept) - sum(tested),
+        }
+        found = {"mean": list(means), "m0": [prior.mean for prior in priors], "tau": [prior.sd for prior in priors]}
+        return Findings(columns | phi | {"pval": pval}, dropped, {"equal_disp": model.equal_disp}, {"priors": found})
+
+
+class Filtered(NamedTuple):
     """What the first pass learns from a chunk's kept sites."""
 
     totals: np.ndarray  # their number; each group's sum of ratios and its covered cells; each pool's deep sites
@@ -29,6 +81,7 @@ class TwoGroups:
     sizes: tuple[int, int]
     span: int
     equal_disp: bool
+    filter_span: int
 
     @property
     def groups(self) -> tuple[slice, slice]:
@@ -42,7 +95,7 @@ class TwoGroups:
     def survey(self, chunk: Chunk) -> Outcome:
         """The coverage filter, and the summaries behind the overall means and the priors."""
         xp, x, n = namespace(chunk.keys), as_float(chunk["x"]), as_float(chunk["n"])
-        windows = Windows(chunk.keys, FILTER_SPAN, chunk.own)
+        windows = Windows(chunk.keys, self.filter_span, chunk.own)
         reads, ratios, covered, shallow = zip(
             *(fused(kernels.ratio_summary, summed=True)(x[rows, :], n[rows, :]) for rows in self.groups), strict=True
         )
@@ -54,7 +107,7 @@ class TwoGroups:
             deep = kept & (lacking[chunk.own] == 0.0)
             totals.append(as_float(deep))
             moments.append(_log_moments(x[rows, chunk.own], n[rows, chunk.own], deep))
-        return {"kept": kept}, Survey(to_host(xp.stack([xp.sum(values) for values in totals])), moments)
+        return {"kept": kept}, Filtered(to_host(xp.stack([xp.sum(values) for values in totals])), moments)
 
     def disperse(self, chunk: Chunk, *, means: Sequence[float], priors: Sequence[Prior]) -> Outcome:
         """Each group's dispersion, and the sum of its cells' weights."""

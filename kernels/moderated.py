@@ -1,9 +1,9 @@
-"""The calibrated test."""
+"""The calibrated method's moderated test of weighted reads."""
 
 import functools
 
 from gpudss.kernels import Ops, Value
-from gpudss.kernels.common import clip, sine, two_sided_p, weight, with_sign
+from gpudss.kernels.common import clip, sine, two_sided_p, with_sign
 from gpudss.kernels.linear import Solution
 
 # Pseudo-counts for each allele of a sample of average depth: in a window, and at a site that stands alone.
@@ -11,22 +11,6 @@ WINDOW_PSEUDO, SITE_PSEUDO = 0.2, 1.8
 # The score table: KNOTS even steps of u / (u + BEND), where u = sqrt(df log(1 + chi2 / df)) is nearly the score.
 KNOTS = 512
 BEND = 4.0
-
-
-def own_level(xp: Ops, x: Value, n: Value) -> Value:
-    return (x + 0.5) / (n + 1.0)
-
-
-def weighted_reads(xp: Ops, x: Value, n: Value, phi: Value, rate: Value, gain: Value) -> tuple[Value, Value]:
-    """Each read is worth what it would be at `rate` times the depth, times `gain`."""
-    w = gain * weight(n * rate, phi)
-    return w * x, w * n
-
-
-def sampling_load(xp: Ops, n: Value, phi: Value, rate: Value, gain: Value) -> tuple[Value, Value]:
-    """A cell's part of the variance that read sampling alone gives, and its reads."""
-    w = gain * weight(n * rate, phi)
-    return w * w * n, n
 
 
 def response(xp: Ops, y: Value, m: Value, pull: Value, extra: Value, precision: Value) -> tuple[Value, Value]:
@@ -57,16 +41,6 @@ def site_scales(xp: Ops, y: Value, m: Value, load: Value, samples: Value, alone:
     spread = 4.0 * level * (1.0 - level)
     extra = xp.maximum(0.5 * pull * spread / (pull * pull - 1.0 + spread), 1e-9)
     return level, xp.maximum(load / (m * pull * pull), 1e-12), pull, extra, pull + extra * per_read
-
-
-def support(xp: Ops, n: Value) -> tuple[Value, Value]:
-    return n, xp.minimum(n, 1.0)
-
-
-def bin_number(xp: Ops, value: Value, *edges: Value) -> Value:
-    """How many edges the value is above."""
-    zero = 0.0 * value
-    return sum((xp.where(value > edge, 1.0, zero) for edge in edges), zero + zero)
 
 
 def level(xp: Ops, z: Value, stretch: Value) -> Value:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, as_float, beside, namespace, to_host
+from gpudss.backend.arrays import Array, as_float, namespace, to_host
 from gpudss.backend.scans import prefix_sums
 from gpudss.data.sites import Sites
 from gpudss.runtime.chunk import Chunk
@@ -22,14 +22,6 @@ Runs: TypeAlias = NDArray[np.float64]
 FIRST, RANK_BEFORE, DIFF_BEFORE, BARRIER, SIGN, LAST, RANK_AFTER, DIFF_AFTER, AREA = range(FIELDS := 9)
 
 CANDIDATE_GAP, CANDIDATE_SITES = 1_000, 3
-DSS_GAP = 5_000
-
-
-class Candidates(NamedTuple):
-    """The calibrated method's runs under the true labels and under each relabelling."""
-
-    observed: Runs
-    null: Sequence[Runs]
 
 
 class Fragments(NamedTuple):
@@ -60,23 +52,6 @@ def candidate_fragments(
     totals = [start[1:] - start[:-1] for start in starts]
     marks = _Marks(labelling, sites, 2.0 * as_float(positive) - 1.0, barrier, stat * stat / xp.take(window, sites))
     return _fragments(chunk, tested, marks, xp.where(tested, diff, 0.0), totals, CANDIDATE_GAP, CANDIDATE_SITES)
-
-
-def dss_fragments(chunk: Chunk, significant: Array) -> Fragments:
-    """DSS's runs of either sign, whose area is their number of sites. `chunk` has `stat` and a halo of DSS_GAP.
-
-    A run's barrier is the number of earlier gaps over DSS_GAP between tested sites.
-    """
-    xp = namespace(significant)
-    tested = ~xp.isnan(chunk["stat"])
-    keys = xp.concat([beside([-2 * DSS_GAP], chunk.keys), chunk.keys[tested]])
-    before = xp.take(keys, xp.astype(prefix_sums(tested)[:-1], xp.int64))
-    gaps = prefix_sums((tested & (chunk.keys - before > DSS_GAP))[chunk.own])
-    sites = xp.nonzero(significant)[0]
-    ones = xp.ones(sites.shape, dtype=xp.float64, device=sites.device)
-    marks = _Marks(0 * sites, sites, ones, xp.take(gaps, sites + 1), ones)
-    no_diff = xp.zeros((1, chunk.size), dtype=xp.float64, device=sites.device)
-    return _fragments(chunk, tested[chunk.own], marks, no_diff, [gaps[chunk.size :]] * 2, DSS_GAP, 1)
 
 
 class _Marks(NamedTuple):

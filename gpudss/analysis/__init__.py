@@ -1,1 +1,0 @@
-"""The public verbs: check the request, run the passes, wrap the result."""

@@ -1,0 +1,85 @@
+"""Run folders of format 1, whose site table is their only copy of the results."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gpudss.data import schema
+from gpudss.data.counts import Counts
+from gpudss.data.result import Result
+from gpudss.data.sites import PooledRegions, Sites, pack_keys
+from gpudss.data.storage import Cells
+from gpudss.data.table import SiteTable
+from gpudss.errors import InputError
+from gpudss.io.run import state
+from gpudss.options.execution import Execution
+
+COUNTS = f"{state.STATE}/counts.arrow"
+_PLACES = "chr", "pos", "start", "end", "name", "nCG"
+
+
+class SavedCells(Cells):
+    """An Arrow file with a batch for each block of sites. Its columns are (samples, sites) arrays, flattened."""
+
+    def __init__(self, path: Path, samples: int) -> None:
+        import pyarrow as pa
+
+        reader = pa.ipc.open_file(pa.memory_map(str(path)))
+        batches = (reader.get_batch(k) for k in range(reader.num_record_batches))
+        self._blocks = [[column.to_numpy().reshape(samples, -1) for column in batch.columns] for batch in batches]
+        self._starts = np.cumsum([0, *(x.shape[1] for x, _ in self._blocks[:-1])]).tolist()
+
+    def read(self, start: int, stop: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        first, last = bisect_right(self._starts, start) - 1, bisect_right(self._starts, max(stop - 1, start))
+        parts = [
+            [values[:, max(start - at, 0) : stop - at] for values in block]
+            for at, block in zip(self._starts[first:last], self._blocks[first:last], strict=True)
+        ]
+        x, n = (np.concatenate(pieces, axis=1) for pieces in zip(*parts, strict=True))
+        return x, n
+
+
+def read_result(path: Path, record: Mapping[str, Any], counts: Counts, execution: Execution) -> Result:
+    """From the site table at `path`."""
+    changed = InputError.at(
+        path, None, "was filtered, sorted or cut short since the run. Regions need every row: run the test again."
+    )
+    types = {"int64": pl.Int64, "float64": pl.Float64}
+    kinds = {name: types.get(schema.column(name).dtype, pl.String) for name in record["columns"]}
+    try:
+        if path.suffix == ".parquet":
+            frame = pl.read_parquet(path, columns=list(kinds), glob=False)
+        else:
+            missing = {name: "NA" for name, kind in kinds.items() if kind != pl.String}
+            frame = pl.read_csv(path, separator="\t", schema=kinds, null_values=missing, glob=False)
+        chromosome = frame["chr"].replace_strict(counts.sites.numbers, return_dtype=pl.Int64).to_numpy()
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError.at(path, None, f"cannot be read ({error}). If it was changed, run the test again.") from error
+    units: Sites = counts.sites
+    if "pos" in kinds:
+        index = units.count_below(keys := pack_keys(chromosome, frame["pos"].to_numpy()))
+        if (index >= len(units)).any() or (units.keys_at(index) != keys).any() or (np.diff(index) <= 0).any():
+            raise changed
+    else:
+        offsets, index = np.searchsorted(chromosome, np.arange(len(units.chromosomes) + 1)), np.arange(len(frame))
+        start, end, sizes = (frame[name].to_numpy().astype(np.uint32) for name in ("start", "end", "nCG"))
+        labels = frame["name"].fill_null("").to_numpy() if "name" in kinds else None
+        units = PooledRegions(units.chromosomes, offsets, start, end, sizes, labels)
+    untested_rows, tally = "phi1" not in kinds, record["sites"]  # DSS's two-group table has no rows for dropped sites
+    if len(frame) != (
+        tally["read"] - tally["dropped"].get("no site in the region", 0) if untested_rows else tally["tested"]
+    ):
+        raise changed
+    columns = {name: np.zeros(len(units), schema.column(name).dtype) for name in kinds if name not in _PLACES}
+    for name, column in columns.items():
+        if not untested_rows:
+            column[:] = np.nan
+        column[index] = frame[name].to_numpy()
+    table = SiteTable(units, columns, untested_rows, *(("pvals", "fdrs") if "pvals" in kinds else ()))
+    runs = {f"runs.{k}": values for k, values in state.arrays(path.parent, "runs.").items()}
+    return state.recorded_result(record, table, counts, execution, candidates=runs)

@@ -1,0 +1,166 @@
+"""What every method's fit shares: its units and engine, the questions asked of it, and the result."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudss.backend.arrays import Array
+from gpudss.data.counts import Counts
+from gpudss.data.result import Question, Result, Tally
+from gpudss.data.table import SiteTable, as_frame
+from gpudss.design.hypotheses import hypothesis
+from gpudss.design.model import Design, Hypothesis
+from gpudss.errors import InputError
+from gpudss.options import takes_options
+from gpudss.options.execution import Execution
+from gpudss.options.testing import Fitting, Relabelling
+from gpudss.regions.given import pooled_counts
+from gpudss.runtime.engine import Engine
+from gpudss.stats.fdr import false_discovery_rates
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gpudss.methods import Method
+
+log = logging.getLogger(__name__)
+
+Estimate = Literal["value", "error", "level"]
+NO_RANK = "a compared group has no reads, or too few samples have any"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a method's test gives."""
+
+    columns: Mapping[str, Array]  # in the table's order, without the FDR
+    dropped: Mapping[str, int]  # untested units, by reason
+    settings: Mapping[str, Any] = field(default_factory=dict)  # as they were used, for the record
+    details: Mapping[str, Any] = field(default_factory=dict)  # further entries of the record, such as "priors"
+    support: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    candidates: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+class Fit(ABC):
+    """What `dml_fit` returns. `design.columns` names the coefficients."""
+
+    has_difference: ClassVar[bool] = True
+    untested_rows: ClassVar[bool] = True
+    pval_names: ClassVar[tuple[str, str]] = "pval", "fdr"
+
+    def __init__(
+        self, method: "Method", counts: Counts, design: Design, fitting: Fitting, execution: Execution, *,
+        two_groups: bool,
+    ) -> None:  # fmt: skip
+        self.design, self.counts, self.fitting, self.two_groups = design, counts, fitting, two_groups
+        self._method, self.span, self._empty = method, fitting.window, 0
+        self.notes: list[str] = []
+        self.sample_table: dict[str, Sequence[Any]] = {}
+        if fitting.pooled:
+            counts, self._empty = pooled_counts(counts, fitting, execution)
+        self.engine = Engine(counts.sites, counts.cells, len(counts.samples), execution)
+        log.info("Running on %s.", self.engine.device_name)
+        self._fit()
+        for note in self.notes:
+            log.warning("%s", note)
+
+    @classmethod
+    @abstractmethod
+    def check(cls, design: Design, fitting: Fitting) -> None:
+        """Refuse what the method cannot fit, before any count is read."""
+
+    @abstractmethod
+    def _fit(self) -> None:
+        """The passes that every question shares. They may add to `notes` and `sample_table`."""
+
+    @abstractmethod
+    def _test(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Findings: ...
+
+    def _estimate(self, rows: NDArray[np.float64], kind: Estimate) -> Sequence[Array]:
+        """For each row of a design, its fitted value, standard error or level at every unit."""
+        raise InputError("This test has no coefficients. Fit a design, such as '~ group'.")
+
+    def __repr__(self) -> str:
+        sites, columns = self.engine.sites, ", ".join(self.design.columns)
+        return f"<Fit: {len(sites):,} {sites.noun} by the {self.fitting.method} method; coefficients {columns}>"
+
+    @takes_options
+    def test(
+        self, *, coef: str | int | None = None, term: str | None = None, contrast: Any = None,
+        compare: Sequence[str] | None = None, relabelling: Relabelling,
+    ) -> Result:  # fmt: skip
+        """Test one coefficient, a term, a contrast, or two levels of a factor as (column, A, B)."""
+        return self.ask(hypothesis(self.design, coef=coef, term=term, contrast=contrast, compare=compare), relabelling)
+
+    def ask(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Result:
+        """`test`, for a hypothesis that is already made."""
+        self._method.check_options(self.fitting, relabelling)
+        found, engine, (pval, fdr) = self._test(hypothesis, relabelling), self.engine, self.pval_names
+        adjusted, significant = false_discovery_rates(engine, found.columns[pval])
+        columns = list(found.columns.items())
+        columns.insert(list(found.columns).index(pval) + 1, (fdr, adjusted))
+        tested = len(engine.sites) - int(sum(found.dropped.values()))
+        dropped = {why: int(n) for why, n in {"no site in the region": self._empty, **found.dropped}.items() if n}
+        notes = list(found.notes)
+        if not tested:
+            reasons = "; ".join(f"{why}: {count:,}" for why, count in dropped.items()) or "there are none"
+            notes.append(f"No {engine.sites.noun[:-1]} passed, so nothing was tested ({reasons}).")
+        for note in notes:
+            log.warning("%s", note)
+        details = {
+            "settings": {"span": self.span, "tiles": self.fitting.tiles, **found.settings},
+            "device": engine.device_name,
+            "design": None if self.two_groups else _describe_design(self.design),
+            "priors": {},
+            **found.details,
+        }
+        return Result(
+            SiteTable(engine.sites, dict(columns), self.untested_rows, pval, fdr), self.fitting.method,
+            _question(self.design.samples, hypothesis, found.support),
+            Tally(tested + sum(dropped.values()), tested, significant, dropped), self.counts, found.candidates,
+            self.sample_table, (*self.notes, *notes), details, dict(engine.seconds),
+            replace(engine.execution, device="auto", scheduler=None, progress=None),
+        )  # fmt: skip
+
+    def coefficients(self) -> "pd.DataFrame":
+        """Each site's coefficients, on the arcsine scale: z = arcsin(2 level - 1), with pseudo-counts in the level."""
+        return self._frame(np.eye(len(self.design.columns)), self.design.columns, "value")
+
+    def standard_errors(self) -> "pd.DataFrame":
+        """The coefficients' standard errors."""
+        return self._frame(np.eye(len(self.design.columns)), self.design.columns, "error")
+
+    def fitted(self) -> "pd.DataFrame":
+        """Each sample's fitted methylation level: (sin(z) + 1) / 2, less the calibrated method's pseudo-counts."""
+        return self._frame(self.design.matrix, self.design.samples, "level")
+
+    def _frame(self, rows: NDArray[np.float64], names: Sequence[str], kind: Estimate) -> "pd.DataFrame":
+        sites = self.engine.sites
+        table = SiteTable(sites, {f"mu{k}": values for k, values in enumerate(self._estimate(rows, kind))})
+        frame = as_frame(table.rows(0, len(sites)), sites.chromosomes)
+        return frame.set_axis([*frame.columns[: -len(names)], *names], axis=1)
+
+
+def _describe_design(design: Design) -> dict[str, Any]:
+    factors = {name: list(levels) for name, levels in design.factors.items()}
+    return {"formula": design.formula, "columns": list(design.columns), "factors": factors,
+            "continuous": list(design.continuous)}  # fmt: skip
+
+
+def _question(samples: Sequence[str], hypothesis: Hypothesis, support: Mapping[str, Sequence[int]]) -> Question:
+    signed, labels = hypothesis.contrast.shape[1] == 1, list(hypothesis.labels)
+    named = partial(_named, samples)
+    description = f"{labels[0]} minus {labels[1]}" if signed else f"any difference among {', '.join(labels)}"
+    groups = dict(zip(labels, hypothesis.groups, strict=False))
+    return Question(hypothesis.name, description, labels, named(groups), signed, named(support))
+
+
+def _named(samples: Sequence[str], groups: Mapping[str, Sequence[int]]) -> dict[str, list[str]]:
+    return {label: [samples[row] for row in rows] for label, rows in groups.items()}
