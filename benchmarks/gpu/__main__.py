@@ -106,6 +106,12 @@ def gather(options: argparse.Namespace) -> int:
     return 0
 
 
+def count(options: argparse.Namespace) -> int:
+    from benchmarks.gpu.count import count
+
+    return count(options)
+
+
 def _positive(text: str) -> float:
     if not 0 < (value := float(text)) < float("inf"):
         raise argparse.ArgumentTypeError("give a number above 0")
@@ -131,6 +137,15 @@ def main(arguments: list[str] | None = None) -> int:
     verb.add_argument("--python", default="3.12", help="That machine's Python (3.12).")
     verb.add_argument("--machine", default="x86_64", help="Its processor (x86_64).")
     verb.set_defaults(act=gather)
+    verb = verbs.add_parser("count", help="Count an analysis's traffic, launches and modules on the mock card.")
+    verb.add_argument("--sites", type=int, default=200_000, help="How many are simulated (200,000).")
+    verb.add_argument("--samples", type=int, default=6, help="In two equal groups (6).")
+    verb.add_argument("--method", default="calibrated", help="calibrated or dss.")
+    verb.add_argument("--design", help="A formula over group and age, in place of two groups.")
+    verb.add_argument(
+        "--larger", type=int, metavar="SITES", help="Also time the host at both sizes, and scale that up."
+    )
+    verb.set_defaults(act=count)
     options = parser.parse_args(arguments)
     return options.act(options)
 

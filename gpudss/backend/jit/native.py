@@ -1,26 +1,33 @@
-"""Machine code for the CPU: compiled once by Numba, then loaded from a cache without it.
-
-Importing and starting Numba takes longer than testing a million sites. So a loop is compiled as a C function over
-raw pointers, its object code is kept, and later runs load that with llvmlite alone. ctypes calls it without the GIL.
-"""
+"""Machine code for the CPU: compiled by LLVM, kept in a cache, and called through ctypes without Python's lock."""
 
 import contextlib
 import ctypes
 import functools
 import hashlib
+import logging
 import os
+import struct
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpudss.backend.jit import llvm
+from gpudss.backend.jit.tracing import Program
+from gpudss.backend.operands import SITE, Call
+
+log = logging.getLogger(__name__)
 
 # Under this many cells, plain NumPy finishes before a first compilation would.
 COMPILE_FROM_CELLS = 500_000
+MOST_LANES = 8
+COMPACT = {np.dtype(letter) for letter in "?bBhHiIlLqQfd"}  # the types that compiled code reads as they are
 
-# A signature has a letter for each argument: i int64, f float64, I pointer to int64, F pointer to float64.
-_C_TYPES: dict[str, Any] = {"i": ctypes.c_int64, "f": ctypes.c_double, "I": ctypes.c_void_p, "F": ctypes.c_void_p}
+Function: TypeAlias = Callable[[bytes], None]  # of its arguments, packed as 8-byte words
 _LOCK = threading.RLock()
 _choice: ContextVar[bool | None] = ContextVar("compiled", default=None)
 
@@ -45,59 +52,122 @@ def cache_folder() -> Path:
     return Path(os.environ.get("GPUDSS_CACHE_DIR") or base / "gpudss")
 
 
-def load(source: str, signature: str) -> Callable[..., None]:
-    """The function `loop` that `source` defines, as machine code."""
+def address(array: Any) -> int:
+    return int(array.ctypes.data)
+
+
+class Loop:
+    """A kernel's machine code."""
+
+    def __init__(self, program: Program, function: Function) -> None:
+        self._program, self._function, self._scratch = program, function, llvm.scratch_floats(program) + MOST_LANES
+        words = "".join("d" if argument.role == "number" else "4q" for argument in program.arguments)
+        self._pack = struct.Struct(f"{3 + len(program.outputs)}q{words}").pack
+
+    def __call__(self, call: Call) -> list[Any]:
+        scratch = np.empty(self._scratch)
+        outputs = [np.empty((call.rows, call.sites)[not out.by_row :], out.dtype) for out in self._program.outputs]
+        words: list[Any] = [call.rows, call.sites, (address(scratch) + 63) & -64, *map(address, outputs)]
+        for k, (value, argument) in enumerate(zip(call.values, self._program.arguments, strict=True)):
+            if argument.role == "number":
+                words.append(value)
+                continue
+            if (argument.varies & SITE or argument.role == "table") and value.strides[-1] != value.itemsize:
+                value = call.values[k] = np.ascontiguousarray(value)  # the call keeps the copy alive
+            between_rows = value.strides[-2] if value.ndim > 1 and value.shape[-2] > 1 else 0
+            between_members = value.strides[0] if argument.members else 0
+            words += address(value), between_members, between_rows, value.shape[-1] if value.ndim else 1
+        self._function(self._pack(*words))
+        return outputs
+
+
+def loop(program: Program) -> Loop | None:
+    function = load(repr(program), lambda host: llvm.source(program, host.lanes, host.version))
+    return function and Loop(program, function)
+
+
+class Host(NamedTuple):
+    machine: Any
+    engine: Any
+    lanes: int
+    version: int
+    build: str  # all that machine code depends on, beside its own source
+
+
+_loaded: dict[str, Function | None] = {}
+
+
+def load(key: str, source: Callable[[Host], str]) -> Function | None:
+    """The function `loop` of the LLVM source that `key` stands for, or None if this machine cannot compile it."""
     with _LOCK:
-        return _load(source, signature)
+        if key not in _loaded:
+            try:
+                _loaded[key] = _load(key, source)
+            except (ImportError, OSError, RuntimeError) as error:
+                if None not in _loaded.values():
+                    log.warning("Using plain NumPy, which is slower: compiling failed (%s).", str(error).strip()[:300])
+                _loaded[key] = None
+        return _loaded[key]
 
 
-@functools.cache
-def _load(source: str, signature: str) -> Callable[..., None]:
-    import llvmlite.binding as llvm
+def _load(key: str, source: Callable[[Host], str]) -> Function:
+    import llvmlite.binding as binding
 
-    machine, engine, build = _host()
-    digest = hashlib.sha256(f"{build}\n{signature}\n{source}".encode()).hexdigest()[:32]
+    host = _host()
+    digest = hashlib.sha256(f"{host.build}\n{key}".encode()).hexdigest()[:32]
     symbol, path = f"gpudss_{digest}", cache_folder() / f"{digest}.bin"
     code = _cached(path)
     if code is None:
-        from gpudss.backend.jit.compiler import compile_to_llvm
-
-        code = machine.emit_object(compile_to_llvm(source, signature, symbol))
+        module = binding.parse_assembly(source(host))
+        module.triple, module.get_function("loop").name = host.machine.triple, symbol
+        module.verify()
+        code = host.machine.emit_object(module)
         _keep(path, code)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    prototype = ctypes.CFUNCTYPE(None, *(_C_TYPES[letter] for letter in signature))
-    return prototype(engine.get_function_address(symbol))
+    host.engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    if not (start := host.engine.get_function_address(symbol)):
+        raise RuntimeError(f"{path} does not hold its function")
+    return ctypes.CFUNCTYPE(None, ctypes.c_char_p)(start)
 
 
 @functools.cache
-def _host() -> tuple[Any, Any, str]:
-    """LLVM's description of this CPU, the engine that holds loaded code, and all that cached code depends on."""
+def _host() -> Host:
     import llvmlite
-    import llvmlite.binding as llvm
+    import llvmlite.binding as binding
 
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    machine, owned = (target.create_target_machine(cpu, features, opt=3, jit=True) for _ in range(2))
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), owned)
-    compiler = Path(__file__).with_name("compiler.py").read_text(encoding="utf-8")
-    return machine, engine, f"{llvmlite.__version__} {target.triple} {cpu} {features} {compiler}"
+    binding.check_jit_execution()
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    cpu, features = binding.get_host_cpu_name(), binding.get_host_cpu_features()
+    machine, owned = (
+        target.create_target_machine(cpu, features.flatten(), opt=2, codemodel="small", reloc="pic", jit=True)
+        for _ in range(2)
+    )
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), owned)
+    writers = [
+        Path(__file__).with_name(f"{name}.py").read_bytes() for name in ("tracing", "elementary", "llvm", "native")
+    ]
+    about = llvmlite.__version__, binding.llvm_version_info, target.triple, cpu, features.flatten()
+    build = hashlib.sha256(b"".join([repr(about).encode(), *writers])).hexdigest()
+    return Host(machine, engine, MOST_LANES if features.get("avx512dq") else 4, binding.llvm_version_info[0], build)
 
 
 def _cached(path: Path) -> bytes | None:
     """The code in a cache file, if it is there and whole."""
     with contextlib.suppress(OSError):
         data = path.read_bytes()
-        if data[:32] == hashlib.sha256(data[32:]).digest():
+        if data[:32] == _seal(path, data[32:]):
             return data[32:]
     return None
+
+
+def _seal(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
 
 
 def _keep(path: Path, code: bytes) -> None:
     with contextlib.suppress(OSError):  # with no writable cache, each process compiles for itself
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as stage:
-            (Path(stage) / path.name).write_bytes(hashlib.sha256(code).digest() + code)
+            (Path(stage) / path.name).write_bytes(_seal(path, code) + code)
             (Path(stage) / path.name).replace(path)

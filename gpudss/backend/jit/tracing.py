@@ -1,115 +1,183 @@
-"""A kernel, called on symbols, written out as the source of one loop over its operands."""
+"""A kernel, called on symbols: its steps, and the order of the loops that compute them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
-# What a value varies with. Operands broadcast to (rows, sites).
-SITE, ROW = 1, 2
-_TILE = 128
+from gpudss.backend.operands import ROW, SITE, Argument, Kernel, rebuild
+
+MOST_STEPS = 20_000  # a longer kernel would take longer to compile than it saves
+TRUTHS = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not"})
+OVER_ROWS = frozenset({"total", "greatest"})
+
+
+class TooLongError(Exception):
+    """The kernel has more than MOST_STEPS."""
+
+
+class Step(NamedTuple):
+    operation: str
+    inputs: tuple[int, ...]
+    detail: Any  # a constant in hexadecimal, or which argument is read
+    varies: int
+    stage: int  # how many loops over the rows must have ended before it can be computed
+
+
+class Output(NamedTuple):
+    step: int
+    dtype: str
+    by_row: bool
+
+
+class Stage(NamedTuple):
+    """Steps for each site, then one loop over the rows. `reloaded` are read back from the outputs that hold them."""
+
+    of_sites: list[int]
+    site_outputs: list[int]
+    reloaded: dict[int, int]
+    of_rows: list[int]
+    row_outputs: list[int]
+    reductions: list[int]
+
+
+class Program(NamedTuple):
+    name: str
+    arguments: tuple[Argument, ...]
+    steps: dict[int, Step]
+    outputs: tuple[Output, ...]
+
+    def stages(self) -> list[Stage]:
+        """No site keeps its rows' values, so a loop computes again what an earlier one did not write out."""
+        steps, stages = self.steps, []
+        written: dict[int, int] = {}
+        for stage in range(max(step.stage for step in steps.values()) + 1):
+            now = [k for k, output in enumerate(self.outputs) if steps[output.step].stage == stage]
+            row_outputs = [k for k in now if self.outputs[k].by_row]
+            reductions = [n for n, step in steps.items() if step.operation in OVER_ROWS and step.stage == stage + 1]
+            roots = [self.outputs[k].step for k in row_outputs] + [steps[n].inputs[0] for n in reductions]
+            needed = _ancestors(steps, roots, lambda n: bool(steps[n].varies & ROW) and n not in written)
+            of_sites = [
+                n
+                for n, step in steps.items()
+                if step.stage == stage and not step.varies & ROW and step.operation not in OVER_ROWS
+            ]
+            reloaded = {n: written[n] for n in needed if n in written}
+            of_rows = [n for n in needed if steps[n].varies & ROW and n not in written]
+            site_outputs = [k for k in now if k not in row_outputs]
+            stages.append(Stage(of_sites, site_outputs, reloaded, of_rows, row_outputs, reductions))
+            for k in row_outputs:
+                if self.outputs[k].dtype == "float64" and steps[self.outputs[k].step].varies & SITE:
+                    written[self.outputs[k].step] = k
+        return stages
+
+
+def _ancestors(steps: dict[int, Step], roots: Iterable[int], follow: Callable[[int], bool]) -> list[int]:
+    found = set(roots)
+    for number in reversed(steps):
+        if number in found and follow(number):
+            found.update(steps[number].inputs)
+    return sorted(found)
+
+
+class _Trace:
+    def __init__(self) -> None:
+        self.steps: dict[int, Step] = {}
+        self._numbers: dict[tuple[Any, ...], int] = {}
+
+    def record(self, operation: str, *inputs: Any, detail: Any = None, varies: int = 0) -> "_Value":
+        """A new step, unless the same one was taken before."""
+        numbers = tuple([self.number_of(value) for value in inputs])
+        number = self._numbers.setdefault((operation, numbers, detail), len(self.steps))
+        if number == len(self.steps):
+            if number == MOST_STEPS:
+                raise TooLongError
+            stage = 0
+            for earlier in numbers:
+                varies, stage = varies | self.steps[earlier].varies, max(stage, self.steps[earlier].stage)
+            if operation in OVER_ROWS:
+                varies, stage = SITE, stage + 1
+            self.steps[number] = Step(operation, numbers, detail, varies, stage)
+        return _Value(self, number)
+
+    def number_of(self, value: Any) -> int:
+        return (value if isinstance(value, _Value) else self.record("constant", detail=float(value).hex())).number
 
 
 class _Value:
-    """One step of a trace: `template` filled with the names of `inputs`."""
+    __slots__ = ("number", "trace")
+    __array_ufunc__ = None  # a NumPy number on the left leaves the operation to this class
 
-    def __init__(self, steps: list["_Value"], template: str, inputs: Sequence[Any] = (), varies: int = 0) -> None:
-        self.steps, self.name = steps, f"v{len(steps)}"
-        self.inputs = [value for value in inputs if isinstance(value, _Value)]
-        self.code = template.format(*map(_text, inputs))
-        self.varies = varies
-        for value in self.inputs:
-            self.varies |= value.varies
-        steps.append(self)
+    def __init__(self, trace: _Trace, number: int) -> None:
+        self.trace, self.number = trace, number
 
     def __bool__(self) -> bool:
         raise TypeError("A kernel cannot branch on its operands: use xp.where.")
 
 
-def _text(value: Any) -> str:
-    return value.name if isinstance(value, _Value) else f"({float(value)!r})"
+def _method(operation: str, order: int = 1) -> Callable[..., _Value]:
+    return lambda *values: values[0].trace.record(operation, *values[::order])
 
 
-def _operation(template: str) -> Callable[..., _Value]:
-    def record(*inputs: Any) -> _Value:
-        return _Value(next(value.steps for value in inputs if isinstance(value, _Value)), template, inputs)
-
-    return record
-
-
-for _name, _sign in {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "and": "&", "or": "|"}.items():
-    setattr(_Value, f"__{_name}__", _operation(f"{{0}} {_sign} {{1}}"))
-    setattr(_Value, f"__r{_name}__", _operation(f"{{1}} {_sign} {{0}}"))
-for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
-    setattr(_Value, f"__{_name}__", _operation(f"{{0}} {_sign} {{1}}"))
-setattr(_Value, "__neg__", _operation("-{0}"))  # noqa: B010
-
-_SYMBOLIC = SimpleNamespace(
-    where=_operation("where({0}, {1}, {2})"),
-    # As NumPy's, these pass on a NaN in their first argument. Kernels keep NaN out of the second.
-    minimum=_operation("where({0} > {1}, {1}, {0})"),
-    maximum=_operation("where({0} < {1}, {1}, {0})"),
-    **{name: _operation(name + "({0})") for name in ("abs", "sqrt", "log", "exp", "asin", "erfc", "round", "floor")},
-)
+for _name in ("add", "sub", "mul", "truediv", "and", "or"):
+    setattr(_Value, f"__{_name}__", _method(_name))
+    setattr(_Value, f"__r{_name}__", _method(_name, -1))
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert"):
+    setattr(_Value, f"__{_name}__", _method("not" if _name == "invert" else _name))
 
 
-def loop_source(kernel: Callable[..., Any], kinds: Sequence[int], summed: bool) -> tuple[str, str, int]:
-    """The source and signature of a loop, and its number of outputs.
-
-    `kinds` says what each operand varies with. The loop takes the numbers of rows and sites, the output
-    (outputs, rows, sites) or, when summed over rows, (outputs, sites), then each operand: a number, or a pointer and
-    a row stride. Sites go a tile at a time, and what does not depend on the row is computed once for the tile.
-    """
-    steps: list[_Value] = []
-    loads = {0: "p{0}", SITE: "p{0}[first + i]", ROW: "p{0}[row * s{0}]", SITE | ROW: "p{0}[row * s{0} + first + i]"}
-    result = kernel(_SYMBOLIC, *(_Value(steps, loads[kind].format(k), varies=kind) for k, kind in enumerate(kinds)))
-    outputs = [_operation("{0}")(value) for value in (result if isinstance(result, tuple) else (result,))]
-    for output in outputs:
-        output.varies = SITE | ROW
-    needed = _needed(outputs, steps)
-    of_sites = [step for step in needed if step.varies == SITE]
-    of_cells = [step for step in needed if step.varies == SITE | ROW]
-    used = {value.name for step in of_cells for value in step.inputs}
-    shared = [step for step in of_sites if step.name in used]
-
-    def assign(values: Sequence[_Value], depth: int) -> list[str]:
-        return [f"{' ' * depth}{value.name} = {value.code}" for value in values]
-
-    def each_output(line: str) -> list[str]:
-        return [line.format(k=k, name=output.name) for k, output in enumerate(outputs)]
-
-    def store(depth: int, row: str) -> list[str]:
-        return each_output(f"{' ' * depth}for i in range(count): out[({row}) * sites + first + i] = o{{k}}[i]")
-
-    arguments = [f"p{k}, s{k}" if kind else f"p{k}" for k, kind in enumerate(kinds)]
-    lines = [
-        f"def loop(rows, sites, out, {', '.join(arguments)}):",
-        *each_output(f" o{{k}} = stack({_TILE})"),
-        *(f" t{step.name} = stack({_TILE})" for step in shared),
-        *assign([step for step in needed if step.varies == 0], 1),
-        f" for first in range(0, sites, {_TILE}):",
-        f"  count = min({_TILE}, sites - first)",
-        "  for i in range(count):",
-        *assign(of_sites, 3),
-        *(f"   t{step.name}[i] = {step.name}" for step in shared),
-        *(each_output("   o{k}[i] = 0.0") if summed else ["   pass"]),
-        "  for row in range(rows):",
-        *assign([step for step in needed if step.varies == ROW], 3),
-        "   for i in range(count):",
-        *(f"    {step.name} = t{step.name}[i]{' != 0.0' * _is_truth(step)}" for step in shared),
-        *assign(of_cells, 4),
-        *each_output("    o{k}[i] += {name}" if summed else "    o{k}[i] = {name}"),
-        *(store(2, "{k}") if summed else store(3, "{k} * rows + row")),
-    ]
-    return "\n".join(lines), "iiF" + "".join("Fi" if kind else "f" for kind in kinds), len(outputs)
+class _Narrowed:
+    def __init__(self, value: _Value, dtype: str) -> None:
+        self.value, self.dtype = value, dtype
 
 
-def _needed(outputs: Sequence[_Value], steps: Sequence[_Value]) -> list[_Value]:
-    names = {output.name for output in outputs}
-    for step in reversed(steps):
-        if step.name in names:
-            names.update(value.name for value in step.inputs)
-    return [step for step in steps if step.name in names]
+class _Table:
+    def __init__(self, trace: _Trace, slot: int, varies: int) -> None:
+        self._trace, self._where = trace, {"detail": slot, "varies": varies}
+
+    def __getitem__(self, place: Any) -> _Value:
+        return self._trace.record("entry", place, **self._where)
+
+    def difference(self, first: Any, second: Any) -> _Value:
+        return self._trace.record("difference", first, second, **self._where)
+
+    def count_below(self, value: Any) -> _Value:
+        return self._trace.record("count_below", value, **self._where)
 
 
-def _is_truth(step: _Value) -> bool:
-    return not step.code.startswith("where") and any(sign in step.code for sign in "<>&|")
+def _operations(trace: _Trace) -> SimpleNamespace:
+    def recorded(operation: str, varies: int = 0) -> Callable[..., _Value]:
+        return lambda *values: trace.record(operation, *values, varies=varies)
+
+    names = "where", "abs", "sqrt", "log", "log1p", "exp", "asin", "erfc", "round", "floor", *OVER_ROWS
+    return SimpleNamespace(
+        **{name: recorded(name) for name in names},
+        site=recorded("site", SITE),
+        row=recorded("row", ROW),
+        # As NumPy's, these pass on a NaN in their first argument. Kernels keep NaN out of the second.
+        minimum=lambda a, b: trace.record("where", trace.record("gt", a, b), b, a),
+        maximum=lambda a, b: trace.record("where", trace.record("lt", a, b), b, a),
+        isnan=lambda value: trace.record("ne", value, value),
+        astype=_Narrowed,
+    )
+
+
+def trace(kernel: Kernel, name: str, form: Any, arguments: Sequence[Argument]) -> Program:
+    """The steps that `kernel` takes on operands of this form, without those that no output needs."""
+    record = _Trace()
+    xp = _operations(record)
+
+    def seen(slot: int, argument: Argument) -> Any:
+        if argument.role == "table":
+            return _Table(record, slot, argument.varies)
+        loads = [record.record("load", detail=(slot, k), varies=argument.varies) for k in range(argument.members or 1)]
+        return loads[: argument.members] if argument.role == "stack" else loads[0]
+
+    result = kernel(xp, *rebuild(form, xp, [seen(*pair) for pair in enumerate(arguments)]))
+    outputs = []
+    for value in result if isinstance(result, tuple) else (result,):
+        number = record.number_of(value.value if isinstance(value, _Narrowed) else value)
+        step = record.steps[number]
+        dtype = value.dtype if isinstance(value, _Narrowed) else "bool" if step.operation in TRUTHS else "float64"
+        outputs.append(Output(number, dtype, bool(step.varies & ROW)))
+    needed = _ancestors(record.steps, [output.step for output in outputs], lambda _: True)
+    return Program(name, tuple(arguments), {number: record.steps[number] for number in needed}, tuple(outputs))

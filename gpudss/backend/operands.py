@@ -1,0 +1,130 @@
+"""What a kernel can be given besides numbers and arrays, and how a call's operands are taken apart."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpudss.backend.arrays import Array
+
+Kernel: TypeAlias = Callable[..., Any]
+# What a value varies with. Operands broadcast to (rows, sites).
+SITE, ROW = 1, 2
+
+
+@dataclass(frozen=True)
+class Table:
+    """An (entries,) or (rows, entries) array that a kernel reads at places of its own choice.
+
+    `table[i]` is an entry, and `table.difference(i, j)` is entry j less entry i, taken in the array's own type. A place
+    outside the table reads its nearest end, NaN reads the first entry, and an empty table reads 0.
+    `table.count_below(value)` searches a rising (entries,) table of floats; for NaN it is anything from none to all.
+    """
+
+    array: Array
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Operands of one shape along the first axis of one array. The kernel sees a list of them."""
+
+    array: Array
+
+
+@dataclass(frozen=True)
+class Counting:
+    """The numbers from 0 along the sites, with no array behind them."""
+
+    sites: int
+
+
+@dataclass(frozen=True)
+class Deferred:
+    kernel: Kernel
+    operands: tuple[Any, ...]
+
+
+def deferred(kernel: Kernel) -> Callable[..., Deferred]:
+    """As `fused`, but the result is an operand: it is computed inside the kernel that takes it, and never stored."""
+    return lambda *operands: Deferred(kernel, operands)
+
+
+class Argument(NamedTuple):
+    """All that compiled code depends on of one number or array."""
+
+    role: str  # number, value, stack or table
+    varies: int = 0
+    dtype: str = "float64"
+    axes: int = 0  # without a stack's first
+    members: int = 0  # of a stack
+
+
+class Call:
+    """Operands as a flat list of `values`, and as a hashable `form` from which `rebuild` makes them again."""
+
+    def __init__(self, operands: Sequence[Any]) -> None:
+        self.values: list[Any] = []
+        self.roles: list[str] = []
+        self._shapes: set[tuple[int, ...]] = set()
+        self._shared: dict[tuple[int, str], int] = {}
+        self.form = self._form(tuple(operands), False)
+        self.shape = np.broadcast_shapes(*self._shapes)
+        if not 1 <= len(self.shape) <= 2:
+            raise ValueError(f"A kernel's operands must broadcast to (sites,) or (rows, sites), not {self.shape}.")
+        self.rows, self.sites = (1, *self.shape)[-2:]
+
+    def _form(self, operand: Any, share: bool) -> Any:
+        if hasattr(operand, "device") and not isinstance(operand, np.generic):
+            return self._add(operand, "value", tuple(operand.shape), share)
+        if isinstance(operand, tuple | list):
+            return type(operand), *(self._form(part, share) for part in operand)
+        if isinstance(operand, Table):
+            rows = operand.array.shape[:-1]
+            return self._add(operand.array, "table", (*rows, 1), True)
+        if isinstance(operand, Stack):
+            return self._add(operand.array, "stack", tuple(operand.array.shape[1:]), share)
+        if isinstance(operand, Deferred):  # several often read one array, which is then loaded once
+            return Deferred, operand.kernel, *(self._form(part, True) for part in operand.operands)
+        if isinstance(operand, Counting):
+            self._shapes.add((operand.sites,))
+            return Counting
+        return None if operand is None else self._add(float(operand), "number", (), False)
+
+    def _add(self, value: Any, role: str, shape: tuple[int, ...], share: bool) -> int:
+        slot = len(self.values)
+        if share and (earlier := self._shared.setdefault((id(value), role), slot)) != slot:
+            return earlier
+        self.values.append(value)
+        self.roles.append(role)
+        self._shapes.add(shape)
+        return slot
+
+    def arguments(self) -> Iterator[Argument]:
+        for value, role in zip(self.values, self.roles, strict=True):
+            if role == "number":
+                yield Argument(role)
+                continue
+            shape = value.shape[1:] if role == "stack" else value.shape
+            by_site = role != "table" and shape[-1:] == (self.sites,)
+            members = len(value) if role == "stack" else 0
+            yield Argument(role, SITE * by_site | ROW * (len(shape) == 2), _name(value.dtype), len(shape), members)
+
+
+@functools.cache
+def _name(dtype: Any) -> str:
+    return str(dtype)
+
+
+def rebuild(form: Any, xp: Any, seen: Sequence[Any]) -> Any:
+    """The operands as a kernel sees them, given how it sees each of the call's values."""
+    if form is None:
+        return None
+    if form is Counting:
+        return xp.site()
+    if isinstance(form, int):
+        return seen[form]
+    if form[0] is Deferred:
+        return form[1](xp, *(rebuild(part, xp, seen) for part in form[2:]))
+    return getattr(form[0], "_make", form[0])(rebuild(part, xp, seen) for part in form[1:])
