@@ -108,8 +108,14 @@ def _after_zero(xp: Any, values: Any, site: Any) -> Any:
 
 
 def _scan(flat: Array) -> Array:
-    # CuPy takes its single-pass scan only when given no axis, and the compatibility layer always gives one.
-    return flat.cumsum() if is_cupy(flat) else namespace(flat).cumulative_sum(flat)
+    """The running total, for which `flat` may be overwritten."""
+    if not is_cupy(flat):
+        return namespace(flat).cumulative_sum(flat)
+    from cupy.cuda import cub
+
+    # `cumsum` makes this same call, but on a copy.
+    totals = cub.cub_scan(flat, cub.CUPY_CUB_CUMSUM)
+    return flat.cumsum() if totals is None else totals
 
 
 def nonzero(mask: Array) -> Array:

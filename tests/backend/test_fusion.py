@@ -11,7 +11,7 @@ from gpudss.backend.fusion import fused
 from gpudss.backend.jit import native, tracing
 from gpudss.backend.operands import Counting, Stack, Table, deferred
 
-SHAPES = pytest.mark.parametrize("shape", [(3, 301), (1, 128), (2, 8), (4, 1), (2, 0)], ids=str)
+SHAPES = pytest.mark.parametrize("shape", [(3, 301), (1, 128), (2, 32), (4, 1), (2, 0)], ids=str)
 
 
 def check(found, wanted):
@@ -59,14 +59,14 @@ def classified(xp, value):
 
 
 def test_truths_nan_and_narrow_outputs(backend):
-    values = np.tile([[np.nan, 1.0, 2.0, 3.0], [0.0, np.nan, -1.0, 9.0]], 5)
-    wanted = np.isnan(values), (values != 1) & (values != 2), values.max(axis=0), np.full(20, 6, np.uint16)
+    values = np.tile([[np.nan, 1.0, 2.0, 3.0], [0.0, np.nan, -1.0, 9.0]], 10)
+    wanted = np.isnan(values), (values != 1) & (values != 2), values.max(axis=0), np.full(40, 6, np.uint16)
     check(fused(classified)(backend.put(values)), wanted)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "uint32", "int64", "float32"])
 def test_compact_operands_are_read_as_they_are(backend, dtype):
-    values = np.tile([0, 1, -1, 100, 2**31 + 5], (2, 4)).astype(dtype)
+    values = np.tile([0, 1, -1, 100, 2**31 + 5], (2, 9)).astype(dtype)
     check([fused(lambda xp, a, b: a + b)(backend.put(values), backend.put(values[:1]))], [2.0 * values.astype(float)])
 
 
@@ -76,12 +76,12 @@ def looked_up(xp, site, places, flat, by_row, keys, edges):
 
 @pytest.mark.parametrize("entries", [0, 1, 12])
 def test_tables_are_read_at_their_nearest_end_and_int64_differences_are_exact(backend, entries):
-    places = np.tile([[-5.0, np.nan, 0.0, 2.9, 11.0, 1e30], [1.0, 2.0, 3.0, 4.0, np.inf, -np.inf]], 3)
+    places = np.tile([[-5.0, np.nan, 0.0, 2.9, 11.0, 1e30], [1.0, 2.0, 3.0, 4.0, np.inf, -np.inf]], 6)
     flat, by_row = np.arange(5, 5 + entries, dtype=np.uint8), np.arange(2.0 * entries).reshape(2, entries)
-    keys, edges = 2**60 + np.arange(19) ** 2, np.arange(entries) - 0.5
+    keys, edges = 2**60 + np.arange(37) ** 2, np.arange(entries) - 0.5
     tables = (Table(backend.put(table)) for table in (flat, by_row, keys, edges))
-    *found, below = fused(looked_up)(Counting(18), backend.put(places), *tables)
-    at, site = (np.clip(np.nan_to_num(a), 0, max(entries - 1, 0)).astype(int) for a in (places, np.arange(18.0)))
+    *found, below = fused(looked_up)(Counting(36), backend.put(places), *tables)
+    at, site = (np.clip(np.nan_to_num(a), 0, max(entries - 1, 0)).astype(int) for a in (places, np.arange(36.0)))
     flat, by_row = (flat, by_row) if entries else (np.zeros(1), np.zeros((2, 1)))
     check(found, [flat[at].astype(float), by_row[:, site], np.take_along_axis(by_row, at, 1), np.diff(keys) * 1.0])
     real = ~np.isnan(places)
@@ -120,7 +120,7 @@ def test_a_kernel_may_have_hundreds_of_operands_and_outputs(backend):
 
 def test_a_kernel_too_long_to_compile_still_runs(backend, monkeypatch):
     monkeypatch.setattr(tracing, "MOST_STEPS", 3)
-    values = np.linspace(0, 1, 30)
+    values = np.linspace(0, 1, 40)
     check(
         [fused(lambda xp, x: xp.erfc(xp.round(x) + 2.0 * x))(backend.put(values))],
         [special.erfc(values.round() + 2 * values)],
@@ -129,4 +129,4 @@ def test_a_kernel_too_long_to_compile_still_runs(backend, monkeypatch):
 
 def test_a_kernel_that_branches_is_refused():
     with native.compiling(True), pytest.raises(TypeError, match=r"use xp\.where"):
-        fused(lambda xp, x: x if x > 0.0 else -x)(np.ones(30))
+        fused(lambda xp, x: x if x > 0.0 else -x)(np.ones(40))

@@ -23,7 +23,7 @@ REFERENCES |= {"round": np.rint, "floor": np.floor}
 
 def compiled(name, values):
     with native.compiling(True):
-        return fused(lambda xp, x: getattr(xp, name)(x))(values)
+        return fused(lambda xp, x: getattr(xp, name)(x))(np.tile(values, 4))[: len(values)]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_the_code_calls_nothing_outside_itself_on_any_processor(triple, cpu, lan
     call = Call([np.ones((2, 9), np.uint64), Table(np.ones(3))])
     program = tracing.trace(everything, "everything", call.form, tuple(call.arguments()))
     kernel = llvm.source(program, lanes, binding.llvm_version_info[0])
-    for source in (kernel, sequential.totals_source("uint8", True), sequential.ranks_source()):
+    for source in (kernel, sequential.totals_source("uint8", True), sequential.RANKS_SOURCE):
         assert not re.findall(r"\t(?:callq?|bl|blr)\t.*", machine.emit_assembly(binding.parse_assembly(source)))
 
 
@@ -91,9 +91,9 @@ def test_where_compiling_fails_numpy_takes_over_with_one_warning(monkeypatch, ca
     monkeypatch.setattr(native, "_host", refuse)
     monkeypatch.setattr(native, "_loaded", {})
     with native.compiling(True), caplog.at_level(logging.WARNING):
-        assert fused(lambda xp, x: x * 1234.5)(np.ones(20)).tolist() == [1234.5] * 20
-        assert scans.prefix_sums(np.ones(20)).tolist() == list(range(21))
-        assert scans.ranks(np.arange(20), [1]).tolist() == [list(range(1, 21))]
+        assert fused(lambda xp, x: x * 1234.5)(np.ones(40)).tolist() == [1234.5] * 40
+        assert scans.prefix_sums(np.ones(40)).tolist() == list(range(41))
+        assert scans.ranks(np.arange(40), [1]).tolist() == [list(range(1, 41))]
     assert caplog.text.count("Using plain NumPy") == 1 and "executable memory" in caplog.text
 
 

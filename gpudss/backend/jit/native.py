@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 # Under this many cells, plain NumPy finishes before a first compilation would.
 COMPILE_FROM_CELLS = 500_000
-MOST_LANES = 8
+MOST_LANES = 32
 COMPACT = {np.dtype(letter) for letter in "?bBhHiIlLqQfd"}  # the types that compiled code reads as they are
 
 Function: TypeAlias = Callable[[bytes], None]  # of its arguments, packed as 8-byte words
@@ -82,7 +82,11 @@ class Loop:
 
 
 def loop(program: Program) -> Loop | None:
-    function = load(repr(program), lambda host: llvm.source(program, host.lanes, host.version))
+    # A kernel that is little but a search mostly waits for memory, and more lanes let more of the waits overlap.
+    searches = len(program.steps) < 12 and any(step.operation == "count_below" for step in program.steps.values())
+    function = load(
+        repr(program), lambda host: llvm.source(program, MOST_LANES if searches else host.lanes, host.version)
+    )
     return function and Loop(program, function)
 
 
@@ -149,7 +153,7 @@ def _host() -> Host:
     ]
     about = llvmlite.__version__, binding.llvm_version_info, target.triple, cpu, features.flatten()
     build = hashlib.sha256(b"".join([repr(about).encode(), *writers])).hexdigest()
-    return Host(machine, engine, MOST_LANES if features.get("avx512dq") else 4, binding.llvm_version_info[0], build)
+    return Host(machine, engine, 8 if features.get("avx512dq") else 4, binding.llvm_version_info[0], build)
 
 
 def _cached(path: Path) -> bytes | None:

@@ -1,5 +1,6 @@
 """The two CPU loops in which each step needs the one before, which NumPy takes several times as long for."""
 
+import functools
 import struct
 from typing import Any
 
@@ -8,74 +9,81 @@ from numpy.typing import NDArray
 
 from gpudss.backend.jit import llvm, native
 
-_START = """define void @loop(ptr %words) nounwind {{
+# The parameters are `from`, `to`, the lengths of an outer and an inner loop, and two more.
+_LOOPS = """define void @loop(ptr %words) nounwind {{
 start:
-  %all = load {{ptr, ptr, i64, i64, i64, {last}}}, ptr %words
-  %from = extractvalue {{ptr, ptr, i64, i64, i64, {last}}} %all, 0
-  %to = extractvalue {{ptr, ptr, i64, i64, i64, {last}}} %all, 1
-  %rows = extractvalue {{ptr, ptr, i64, i64, i64, {last}}} %all, 2
-  %sites = extractvalue {{ptr, ptr, i64, i64, i64, {last}}} %all, 3
-  %stride = extractvalue {{ptr, ptr, i64, i64, i64, {last}}} %all, 4
-  %extra = extractvalue {{ptr, ptr, i64, i64, i64, {last}}} %all, 5
-  br label %each_row
-each_row:
-  %row = phi i64 [0, %start], [%next_row, %row_done]
-  %skipped = mul i64 %row, %stride
-"""
-_END = """
-  %next = add i64 %i, 1
-  %more = icmp slt i64 %next, %sites
-  br i1 %more, label %each_site, label %row_done
-row_done:
-  %next_row = add i64 %row, 1
-  %more_rows = icmp slt i64 %next_row, %rows
-  br i1 %more_rows, label %each_row, label %end
+  %all = load {{ptr, ptr, i64, i64, i64, i64}}, ptr %words
+  %from = extractvalue {{ptr, ptr, i64, i64, i64, i64}} %all, 0
+  %to = extractvalue {{ptr, ptr, i64, i64, i64, i64}} %all, 1
+  %outer_count = extractvalue {{ptr, ptr, i64, i64, i64, i64}} %all, 2
+  %inner_count = extractvalue {{ptr, ptr, i64, i64, i64, i64}} %all, 3
+  %fifth = extractvalue {{ptr, ptr, i64, i64, i64, i64}} %all, 4
+  %sixth = extractvalue {{ptr, ptr, i64, i64, i64, i64}} %all, 5
+  br label %outer
+outer:
+  %i = phi i64 [0, %start], [%next_i, %outer_end]
+  {outer}
+  br label %inner
+inner:
+  %j = phi i64 [0, %outer], [%next_j, %inner_end]
+  {inner}
+  br label %inner_end
+inner_end:
+  %next_j = add i64 %j, 1
+  %more_j = icmp slt i64 %next_j, %inner_count
+  br i1 %more_j, label %inner, label %outer_end
+outer_end:
+  %next_i = add i64 %i, 1
+  %more_i = icmp slt i64 %next_i, %outer_count
+  br i1 %more_i, label %outer, label %end
 end:
   ret void
 }}"""
 
-# `stride` is the bytes between the values' rows, and `extra` the scale of fixed point.
-_TOTALS = """
+# Row i and site j. The last parameters are the bytes between the values' rows, and the scale of fixed point.
+_TOTALS_OUTER = """
+  %scale = bitcast i64 %sixth to double
+  %skipped = mul i64 %i, %fifth
   %values = getelementptr i8, ptr %from, i64 %skipped
-  %width = add i64 %sites, 1
-  %before = mul i64 %row, %width
+  %width = add i64 %inner_count, 1
+  %before = mul i64 %i, %width
   %totals = getelementptr {total}, ptr %to, i64 %before
   store {total} zeroinitializer, ptr %totals
-  %after = getelementptr {total}, ptr %totals, i64 1
-  br label %each_site
-each_site:
-  %i = phi i64 [0, %each_row], [%next, %each_site]
-  %so_far = phi {total} [zeroinitializer, %each_row], [%sum, %each_site]
-  %source = getelementptr {element}, ptr %values, i64 %i
+  %after = getelementptr {total}, ptr %totals, i64 1"""
+_TOTALS_INNER = """
+  %so_far = phi {total} [zeroinitializer, %outer], [%sum, %inner_end]
+  %source = getelementptr {element}, ptr %values, i64 %j
   %stored = load {element}, ptr %source, align 1
   %value = {widening} {element} %stored to double
   {add}
-  %target = getelementptr {total}, ptr %after, i64 %i
+  %target = getelementptr {total}, ptr %after, i64 %j
   store {total} %sum, ptr %target"""
 _ADD_FLOAT = "%sum = fadd double %so_far, %value"
-_ADD_FIXED = """%scaled = fmul double %value, %extra
+_ADD_FIXED = """%scaled = fmul double %value, %scale
   %half = call double @llvm.copysign.f64(double 0.5, double %scaled)
   %nudged = fadd double %scaled, %half
   %whole = fptosi double %nudged to i64
   %sum = add i64 %so_far, %whole"""
 
-# A row for each offset, and `extra` points to those. Four comparisons at a time leave few branches to guess.
-_RANKS = """
-  %its_offset = getelementptr i64, ptr %extra, i64 %row
-  %offset = load i64, ptr %its_offset
-  %ranks = getelementptr i8, ptr %to, i64 %skipped
-  br label %each_site
-each_site:
-  %i = phi i64 [0, %each_row], [%next, %found]
-  %last_rank = phi i64 [0, %each_row], [%rank, %found]
+# Site i and offset j. The last parameters point to the offsets, and to each one's rank at the site before.
+# Four comparisons at a time leave the processor few branches to guess.
+_RANKS_OUTER = """
+  %offsets = inttoptr i64 %fifth to ptr
+  %cursors = inttoptr i64 %sixth to ptr
   %its_key = getelementptr i64, ptr %from, i64 %i
   %key = load i64, ptr %its_key
+  %ranks = getelementptr i64, ptr %to, i64 %i"""
+_RANKS_INNER = """
+  %its_offset = getelementptr i64, ptr %offsets, i64 %j
+  %offset = load i64, ptr %its_offset
+  %its_cursor = getelementptr i64, ptr %cursors, i64 %j
+  %cursor = load i64, ptr %its_cursor
   %target = add i64 %key, %offset
   %one = insertelement <4 x i64> poison, i64 %target, i32 0
   %targets = shufflevector <4 x i64> %one, <4 x i64> poison, <4 x i32> zeroinitializer
   br label %compare
 compare:
-  %at = phi i64 [%last_rank, %each_site], [%rank, %compare]
+  %at = phi i64 [%cursor, %inner], [%rank, %compare]
   %those = getelementptr i64, ptr %from, i64 %at
   %keys = load <4 x i64>, ptr %those, align 8
   %below = icmp slt <4 x i64> %keys, %targets
@@ -86,17 +94,20 @@ compare:
   %all_below = icmp eq i64 %step, 4
   br i1 %all_below, label %compare, label %found
 found:
-  %its_rank = getelementptr i64, ptr %ranks, i64 %i
+  store i64 %rank, ptr %its_cursor
+  %skipped = mul i64 %j, %outer_count
+  %its_rank = getelementptr i64, ptr %ranks, i64 %skipped
   store i64 %rank, ptr %its_rank"""
 
 
-def totals_source(dtype: str, fixed: bool) -> str:
-    kinds = {"element": llvm.element(dtype), "widening": llvm.widening(dtype), "total": "i64" if fixed else "double"}
-    return (_START + _TOTALS + _END).format(last="double", add=_ADD_FIXED if fixed else _ADD_FLOAT, **kinds)
+@functools.cache
+def totals_source(dtype: Any, fixed: bool) -> str:
+    kinds = {"element": llvm.element(str(dtype)), "widening": llvm.widening(str(dtype))}
+    kinds |= {"total": "i64", "add": _ADD_FIXED} if fixed else {"total": "double", "add": _ADD_FLOAT}
+    return _LOOPS.format(outer=_TOTALS_OUTER.format(**kinds), inner=_TOTALS_INNER.format(**kinds))
 
 
-def ranks_source() -> str:
-    return (_START + _RANKS + _END).format(last="ptr")
+RANKS_SOURCE = _LOOPS.format(outer=_RANKS_OUTER, inner=_RANKS_INNER)
 
 
 def _function(source: str, array: Any) -> native.Function | None:
@@ -112,7 +123,7 @@ def totals(values: Any, scale: float | None = None) -> NDArray[Any] | None:
     """
     if not isinstance(values, np.ndarray) or values.dtype not in native.COMPACT:
         return None
-    if (function := _function(totals_source(values.dtype.name, scale is not None), values)) is None:
+    if (function := _function(totals_source(values.dtype, scale is not None), values)) is None:
         return None
     rows = values.reshape(-1, values.shape[-1])
     rows = rows if rows.strides[1] == rows.itemsize else np.ascontiguousarray(rows)
@@ -123,10 +134,10 @@ def totals(values: Any, scale: float | None = None) -> NDArray[Any] | None:
 
 def ranks(keys: Any, offsets: NDArray[np.int64]) -> NDArray[np.int64] | None:
     """As `scans.ranks`, or None where compiled code does not serve."""
-    if not len(offsets) or (function := _function(ranks_source(), keys)) is None:
+    if not len(offsets) or (function := _function(RANKS_SOURCE, keys)) is None:
         return None
     padded = np.concatenate([keys, np.full(4, np.iinfo(np.int64).max)], dtype=np.int64)
-    out = np.empty((len(offsets), len(keys)), np.int64)
-    pointers = native.address(padded), native.address(out)
-    function(struct.pack("6q", *pointers, *out.shape, out.strides[0], native.address(offsets)))
+    out, cursors = np.empty((len(offsets), len(keys)), np.int64), np.zeros_like(offsets)
+    arrays, others = map(native.address, (padded, out)), map(native.address, (offsets, cursors))
+    function(struct.pack("6q", *arrays, len(keys), len(offsets), *others))
     return out

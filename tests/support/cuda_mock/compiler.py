@@ -48,8 +48,6 @@ class Kernel:
     def __init__(self, name, source):
         self.name, self._run_grid = name, _threads().run_grid
         self._together = bool(re.search("__sync|__shfl", source))
-        # A kernel that strides over its elements can be run by one thread, which is far quicker here.
-        self._strides = "CUPY_FOR" in source and "return" not in source[source.rindex("__global__") :]
         source = re.sub(r"extern __shared__ (.*?)\[\];", r"static \1[4096];", _COVERED_BY_DEVICE_H.sub("", source))
         source += f'\nextern "C" int entry_point(void** at, long long* sizes) {{ return enter({name}, at, sizes); }}'
         options = "-shared", "-nostdlib", "-Wl,-Bsymbolic", "-include", "device.h", "-x", "c++", "-", "-lgcc"
@@ -62,5 +60,4 @@ class Kernel:
         return sizes[0], [size for size in sizes[1 : count + 1] if size]
 
     def run(self, parameters, blocks, threads):
-        grid = (1, 1) if self._strides and not self._together else (blocks, threads)
-        self._run_grid(self._entry, ctypes.c_void_p(parameters), *grid, self._together)
+        self._run_grid(self._entry, ctypes.c_void_p(parameters), blocks, threads, self._together)
