@@ -55,14 +55,18 @@ class Steps:
 def gpu_test_files(home: Path) -> list[str]:
     """Those with tests for a GPU. Collecting the others would need every optional library."""
     uses_gpu = re.compile(r"mark\.gpu\b|def test_\w+\([^)]*\bbackend\b")
-    return sorted(f"tests/{path.name}" for path in home.glob("tests/test_*.py") if uses_gpu.search(path.read_text()))
+    return sorted(
+        path.relative_to(home).as_posix()
+        for path in home.glob("tests/**/test_*.py")
+        if uses_gpu.search(path.read_text())
+    )
 
 
 def check(steps: Steps, files: list[str], has_gpu: bool, processes: int, deadline: float) -> None:
     """The doctor and the tests. Most of their time is compiling, on one core each, which fills the timings' caches."""
     pytest = ["-m", "pytest", "--tb=short", "-p", "no:cacheprovider", "-m", "gpu", *["--require-gpu"] * has_gpu]
     listing = steps.run("finding tests", "start.log", [*pytest, "--collect-only", "-q", *files], deadline, live=False)
-    tests = re.findall(r"^tests/\w+\.py::.*", listing, re.MULTILINE)
+    tests = re.findall(r"^tests/[\w/]+\.py::.*", listing, re.MULTILINE)
     checks = [("doctor", "doctor.log", ["-m", "gpudss", "doctor"])]
     shares = min(processes, len(tests))
     checks += [(f"tests {k + 1} of {shares}", "tests.log", [*pytest, "-v", *tests[k::shares]]) for k in range(shares)]

@@ -64,7 +64,6 @@ def count(options: argparse.Namespace) -> int:
             for data in (counts, simulated(options.larger, options.samples))
         )
         scaled = large + max(large - small, 0) * (GENOME_SITES - sizes[1]) / (sizes[1] - sizes[0])
-        print(
-            f"serial host seconds: {small:.3f} at {sizes[0]:,} sites, {large:.3f} at {sizes[1]:,}, so {scaled:.2f} at {GENOME_SITES:,}"
-        )
+        print(f"serial host seconds: {small:.3f} at {sizes[0]:,} sites and {large:.3f} at {sizes[1]:,}")
+        print(f"scaled to {GENOME_SITES:,} sites: {scaled:.2f}")
     return 0

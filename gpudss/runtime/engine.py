@@ -19,7 +19,7 @@ from gpudss.options.execution import Execution
 from gpudss.runtime.budget import Budget, working_bytes
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.cluster import Cluster
-from gpudss.runtime.plan import Span, batches, chunk_spans, extent
+from gpudss.runtime.plan import Halo, Span, batches, chunk_spans, extent
 from gpudss.runtime.resources import reuse_freed_memory
 from gpudss.runtime.tasks import Piece, Task
 from gpudss.runtime.threads import threaded_map
@@ -79,6 +79,7 @@ class Engine:
         *,
         width: int,
         reach: int = 0,
+        halo: int = 0,
         reads: Mapping[str, Array] | None = None,
         counts: bool = True,
         into: Mapping[str, Array] | None = None,
@@ -87,18 +88,19 @@ class Engine:
     ) -> tuple[dict[str, Array], list[Any]]:
         """One pass: the columns that `function` returns, whole, and each chunk's summary in order.
 
-        A chunk has the columns `reads`, the counts if `counts`, and a halo of `reach` bp. `width` is about how many
-        floats the function holds for each site. Columns named in `into` are overwritten rather than made.
+        A chunk has the columns `reads`, the counts if `counts`, and neighbours to `reach` bp or `halo` sites,
+        whichever is further. `width` is about how many floats the function holds for each site. Columns named in `into`
+        are overwritten rather than made.
         `wanted(start, stop)` can skip chunks of a pass that makes no column. `fold` consumes each summary as it comes.
         A pass without counts always runs in this process, where the columns are.
         """
         cluster = self._cluster if counts else None
-        spans = list(chunk_spans(self.sites, self._chunk_sites(width, cluster), reach))
+        spans = list(chunk_spans(self.sites, self._chunk_sites(width, cluster), Halo(reach, halo)))
         spans = [span for span in spans if wanted is None or wanted(span.start, span.stop)]
         groups = batches(spans, self._batch_sites(cluster) if counts else 0)
         columns = dict(into or {})
         summaries: list[Any] = []
-        task = functools.partial(self._task, function, reach, reads or {}, counts, cluster is not None)
+        task = functools.partial(self._task, function, Halo(reach, halo), reads or {}, counts, cluster is not None)
 
         def keep(pieces: Iterable[Piece]) -> list[Any]:
             return [self._keep(piece, columns) for piece in pieces]
@@ -133,7 +135,7 @@ class Engine:
         return max(min(_TASK_CELLS // self.samples, share), grain)
 
     def _task(
-        self, function: Any, reach: int, reads: Mapping[str, Array], counts: bool, remote: bool, spans: Sequence[Span]
+        self, function: Any, halo: Halo, reads: Mapping[str, Array], counts: bool, remote: bool, spans: Sequence[Span]
     ) -> Task:
         first, _, _, last = extent(spans)
         keys = self.sites.keys(first, last) if self._keys is None else self._keys[first:last]
@@ -146,7 +148,7 @@ class Engine:
                 cells = cells.for_range(first, last)
             else:
                 arrays["x"], arrays["n"], cells = *map(to_host, cells.read(first, last)), None
-        return Task(function, spans, reach, keys, arrays, cells)
+        return Task(function, spans, halo, keys, arrays, cells)
 
     def _keep(self, piece: Piece, columns: dict[str, Array]) -> Any:
         for name, values in piece.columns.items():

@@ -21,31 +21,48 @@ class Span(NamedTuple):
         return Span(*(index - outer.first for index in self))
 
 
-def chunk_spans(sites: Sites, size: int, reach: int) -> Iterator[Span]:
-    """Chunks of about `size` sites with every neighbour within `reach` bp. There is one even of no sites."""
+class Halo(NamedTuple):
+    """The neighbours that a site's result depends on: those within `bp`, and the nearest `sites` on each side."""
+
+    bp: int = 0
+    sites: int = 0
+
+
+def chunk_spans(sites: Sites, size: int, halo: Halo) -> Iterator[Span]:
+    """Chunks of about `size` sites. There is one even of no sites."""
     start = 0
     while True:
-        first = _around(sites, start, reach)[0] if start else 0
+        first = _around(sites, start, halo)[0] if start else 0
         stop = min(start + max(size, 4 * (start - first)), len(sites))  # a wide halo is worth a long chunk
-        yield Span(first, start, stop, _around(sites, stop - 1, reach)[1] if stop else 0)
+        yield Span(first, start, stop, _around(sites, stop - 1, halo)[1] if stop else 0)
         if (start := stop) == len(sites):
             return
 
 
-def _around(sites: Sites, index: int, reach: int) -> tuple[int, int]:
-    if not reach:
-        return index, index + 1
+def span_of(sites: Sites, start: int, stop: int, halo: Halo) -> Span:
+    """For at least one site."""
+    return Span(_around(sites, start, halo)[0], start, stop, _around(sites, stop - 1, halo)[1])
+
+
+def _around(sites: Sites, index: int, halo: Halo) -> tuple[int, int]:
+    first, last = max(index - halo.sites, 0), min(index + 1 + halo.sites, len(sites))
+    if not halo.bp:
+        return first, last
     pos = int(sites.pos[index])
-    return sites.between(int(sites.chromosome_of(index)), pos - reach, pos + reach)
+    near = sites.between(int(sites.chromosome_of(index)), pos - halo.bp, pos + halo.bp)
+    return min(first, near[0]), max(last, near[1])
 
 
-def halves(keys: NDArray[np.int64], own: slice, reach: int) -> list[Span]:
+def halves(keys: NDArray[np.int64], own: slice, halo: Halo) -> list[Span]:
     """A chunk cut in two."""
+
+    def span(start: int, stop: int) -> Span:
+        first = min(int(keys.searchsorted(keys[start] - halo.bp)), max(start - halo.sites, 0))
+        last = max(int(keys.searchsorted(keys[stop - 1] + halo.bp, "right")), min(stop + halo.sites, len(keys)))
+        return Span(first, start, stop, last)
+
     middle = (own.start + own.stop) // 2
-    return [
-        Span(int(keys.searchsorted(keys[a] - reach)), a, b, int(keys.searchsorted(keys[b - 1] + reach, "right")))
-        for a, b in ((own.start, middle), (middle, own.stop))
-    ]
+    return [span(own.start, middle), span(middle, own.stop)]
 
 
 def batches(spans: Sequence[Span], sites: int) -> list[list[Span]]:

@@ -9,7 +9,7 @@ from gpudss.backend.devices import Device
 from gpudss.data.storage import Cells
 from gpudss.errors import ResourceError
 from gpudss.runtime.chunk import Chunk, Outcome
-from gpudss.runtime.plan import Span, extent, halves
+from gpudss.runtime.plan import Halo, Span, extent, halves
 
 _SMALLEST_CHUNK = 16
 
@@ -25,7 +25,7 @@ class Task(NamedTuple):
 
     function: Callable[[Chunk], Outcome]
     spans: Sequence[Span]
-    reach: int
+    halo: Halo
     keys: Array
     arrays: Mapping[str, Array]
     cells: Cells | None
@@ -49,7 +49,7 @@ class Task(NamedTuple):
         elif chunk.size <= _SMALLEST_CHUNK:
             raise ResourceError("The device has no memory for even a few sites. Free some, or choose another device.")
         else:
-            for half in halves(to_host(chunk.keys), chunk.own, self.reach):
+            for half in halves(to_host(chunk.keys), chunk.own, self.halo):
                 yield from self._compute(chunk.part(*half), device)
 
 

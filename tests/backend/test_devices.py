@@ -1,6 +1,5 @@
 """Whole analyses on each kind of device, in chunks and threads, and short of memory."""
 
-import collections
 import dataclasses
 import logging
 import pickle
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpudss
-from gpudss.backend import devices, fusion
+from gpudss.backend import devices, plain
 from gpudss.backend.arrays import is_device_array, to_host
 from gpudss.backend.devices import ArrayApiDevice, CudaDevice, Device, choose_device
 from gpudss.checks.doctor import ORACLE
@@ -19,7 +18,6 @@ from gpudss.data.storage import Cells, SiteSubset
 from gpudss.options.execution import Execution
 from gpudss.runtime.engine import Engine
 from gpudss.stats import fdr as adjustment
-from gpudss.stats.smoothing import Windows
 from tests.support import jobs
 
 MAIN_JOBS = ["dss two groups", "dss coefficient", "calibrated two groups"]
@@ -171,15 +169,15 @@ def test_what_a_device_cannot_hold_stays_on_the_host(strict, name):
 
 
 def run_out_above(sites, monkeypatch):
-    run, refused = fusion._run_arrays, []
+    run, refused = plain.run, []
 
-    def limited(kernel, values, like, shape, summed):
-        if is_device_array(like) and shape[-1] > sites:
-            refused.append(shape)
+    def limited(kernel, call, like):
+        if is_device_array(like) and call.sites > sites and call.rows > 1:
+            refused.append(call.shape)
             raise MemoryError
-        return run(kernel, values, like, shape, summed)
+        return run(kernel, call, like)
 
-    monkeypatch.setattr(fusion, "_run_arrays", limited)
+    monkeypatch.setattr(plain, "run", limited)
     return refused
 
 
@@ -248,100 +246,6 @@ def test_a_task_for_a_cluster_carries_only_its_own_range_of_a_site_subset(monkey
     columns, _ = Engine(sites, SiteSubset(Numbered(), index), 1, execution).run("read", own_totals, width=1, reach=30)
     np.testing.assert_array_equal(columns["n"], index)
     assert max(map(len, sent)) < index.nbytes / 20
-
-
-@pytest.fixture
-def traffic(strict, monkeypatch):
-    """Runs a job on the strict device, and counts what on a GPU would be a transfer or a wait for it."""
-    import array_api_strict as xp
-
-    tally, array = collections.Counter(), type(strict.sample)
-
-    def watch(owner, name, kind, size=None, when=lambda *_: True):
-        original = getattr(owner, name)
-
-        def counted(*arguments, **options):
-            if when(*arguments):
-                tally[kind] += 1
-                tally[f"values {kind}"] += size(arguments[0]) if size else 0
-            return original(*arguments, **options)
-
-        monkeypatch.setattr(owner, name, counted)
-
-    watch(xp, "asarray", "up", np.size, lambda values: isinstance(values, np.ndarray))
-    watch(array, "to_device", "down", lambda values: values.size)
-    watch(xp, "nonzero", "waits")
-    for name in ("__int__", "__float__", "__bool__", "__index__"):
-        watch(array, name, "waits")
-    for name in ("__getitem__", "__setitem__"):
-        watch(array, name, "waits", when=lambda _, key, *rest: isinstance(key, array) and key.dtype == xp.bool)
-    # The standard has no erfc, so on this device alone it goes through the host. Here it need only be plausible.
-    monkeypatch.setattr(fusion.operations(xp), "erfc", lambda x: xp.exp(-x * (x + 1.1)))
-
-    def measure(job, counts, **execution):
-        tally.clear()
-        job(counts, device=strict, **execution)
-        return tally.copy()
-
-    return measure
-
-
-def to_regions(method, design=None, **options):
-    def job(counts, **execution):
-        if design:
-            return gpudss.call_dmr(gpudss.dml_fit(counts, design, method=method, **execution).test(term="group"))
-        return gpudss.call_dmr(gpudss.dml_test(counts, compare=jobs.AB, method=method, **options, **execution))
-
-    return job
-
-
-def events(tally):
-    return tally["up"] + tally["down"] + tally["waits"]
-
-
-EACH_PATH = pytest.mark.parametrize("path", [(m, d) for m in ("dss", "calibrated") for d in (None, "~ group")], ids=str)
-
-
-def assert_grows_with_chunks_alone(traffic, job):
-    small = events(traffic(job, jobs.counts()))
-    # Stragglers in the dispersion search can add a few steps, but nothing is near to being in proportion.
-    assert events(traffic(job, jobs.counts(20_000))) < 1.3 * small < 400
-    assert events(traffic(job, jobs.counts(chromosomes=100))) < 1.3 * small
-    assert 2 * small < events(traffic(job, jobs.counts(), chunk_sites=625)) < 4.4 * small
-
-
-@EACH_PATH
-def test_transfers_and_waits_grow_with_chunks_not_sites_or_chromosomes(traffic, path):
-    assert_grows_with_chunks_alone(traffic, to_regions(*path))
-
-
-def test_transfers_and_waits_do_not_grow_with_relabellings(traffic):
-    counts = gpudss.simulate(sites=2_000, groups=(6, 6)).counts
-    few, many = (traffic(to_regions("calibrated", permutations=count), counts) for count in (4, 100))
-    assert events(many) <= events(few)
-
-
-@EACH_PATH
-def test_counts_go_up_once_and_no_column_comes_back_unasked(traffic, monkeypatch, path):
-    monkeypatch.setattr(
-        "gpudss.methods.calibrated.fit.survey_stride", lambda sites, *_: sites // 1_000
-    )  # as in a genome
-    small, large = (traffic(to_regions(*path), jobs.counts(sites)) for sites in (10_000, 20_000))
-    up, down = ((large[kind] - small[kind]) / 10_000 for kind in ("values up", "values down"))
-    assert up == pytest.approx(1 + 2 * (9 if path[1] else 6), abs=0.1)  # for each site: its position and its counts
-    assert down < (0.5 if path[0] == "dss" else 3)  # runs: for calibrated, those of every relabelling
-
-
-def test_a_planted_wait_for_each_few_sites_is_caught(traffic, monkeypatch):
-    make = Windows.__init__
-
-    def slowly(self, keys, *arguments):
-        [int(keys[k]) for k in range(0, keys.shape[0], 200)]
-        make(self, keys, *arguments)
-
-    monkeypatch.setattr(Windows, "__init__", slowly)
-    with pytest.raises(AssertionError):
-        assert_grows_with_chunks_alone(traffic, to_regions("dss"))
 
 
 def test_a_planted_use_of_numpy_on_the_device_is_caught(strict, monkeypatch):

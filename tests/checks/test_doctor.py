@@ -9,10 +9,12 @@ import pytest
 
 from benchmarks.gpu import __main__ as command
 from benchmarks.gpu import bandwidth, offline, timings
-from gpudss.backend import devices, fusion
+from gpudss.backend import devices
+from gpudss.backend.arrays import is_device_array
+from gpudss.backend.jit import native
 from gpudss.checks import doctor
 from gpudss.cli.main import main
-from gpudss.kernels import gls, two_group
+from gpudss.kernels import gls
 
 
 def run_doctor(capsys):
@@ -44,14 +46,15 @@ def test_a_gpu_passes(capsys):
 
 @pytest.mark.usefixtures("no_gpu")
 def test_a_slightly_wrong_kernel_and_one_that_raises_fail_their_stages(capsys, monkeypatch):
-    run = fusion._run_loop
+    run = native.Loop.__call__
 
-    def faulty(kernel, *rest):
-        if kernel is two_group.smoothed_variance:
+    def faulty(loop, call):
+        if loop.program.name == "smoothed_variance":
             raise RuntimeError("planted")
-        return run(kernel, *rest) * (1 + 1e-8 * (kernel is gls.dss_weights))
+        outputs = run(loop, call)
+        return [output * (1 + 1e-8) for output in outputs] if loop.program.name == "dss_test" else outputs
 
-    monkeypatch.setattr(fusion, "_run_loop", faulty)
+    monkeypatch.setattr(native.Loop, "__call__", faulty)
     status, lines, failed = run_doctor(capsys)
     assert failed == {"dss, two groups", "dss, general design"}
     assert "Checks that failed: 2" in status
@@ -74,13 +77,13 @@ def test_the_measure_of_difference(found, expected, difference):
 
 
 def test_the_timings_compare_a_device_with_the_cpu_and_catch_a_planted_fault(strict, monkeypatch):
-    run = fusion._run_arrays
+    test = gls.dss_test
 
-    def faulty(kernel, values, like, *rest):
-        wrong = kernel is gls.dss_weights and not isinstance(like, np.ndarray)
-        return [output * (1 + 1e-6 * wrong) for output in run(kernel, values, like, *rest)]
+    def faulty(*operands):
+        stat, pval = test(*operands)
+        return stat * (1 + 1e-6 * is_device_array(stat)), pval
 
-    monkeypatch.setattr(fusion, "_run_arrays", faulty)
+    monkeypatch.setattr(gls, "dss_test", faulty)
     monkeypatch.setattr(bandwidth, "_RUNS", 1)
     rows = list(timings.rows([doctor.ORACLE, strict], 1e-6))
     compared = [row for row in rows if "difference" in row]
@@ -96,7 +99,7 @@ def test_the_offline_layout_imports_the_wheels_and_its_own_copy_of_the_package(t
     code = "import carried, gpudss.kernels.gls as kernel; print(kernel.__file__)"
     found = command.Steps(home, tmp_path, {}).run("import", "log", ["-S", "-c", code], time.monotonic() + 600)
     assert found.strip() == str(home.resolve() / "gpudss" / "kernels" / "gls.py")
-    assert {"tests/test_devices.py", "tests/test_primitives.py"} <= set(command.gpu_test_files(home))
+    assert {"tests/backend/test_devices.py", "tests/stats/test_primitives.py"} <= set(command.gpu_test_files(home))
     names = {line.partition(">")[0] for line in offline.requirements()}
     assert {"array-api-compat", "hypothesis"} <= names and "numpy" not in names
 

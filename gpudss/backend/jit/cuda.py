@@ -69,7 +69,7 @@ class Launcher:
     def __call__(self, call: Call) -> list[Any]:
         import cupy
 
-        inputs, arrays, outputs = [], [], {}
+        inputs, arrays, outputs = [], [], dict[int, Any]()
         for group in self._inputs:
             values = [call.values[slot] for slot in group]
             stack = cupy.asarray if isinstance(values[0], float) else _stacked

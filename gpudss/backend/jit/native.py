@@ -60,15 +60,15 @@ class Loop:
     """A kernel's machine code."""
 
     def __init__(self, program: Program, function: Function) -> None:
-        self._program, self._function, self._scratch = program, function, llvm.scratch_floats(program) + MOST_LANES
+        self.program, self._function, self._scratch = program, function, llvm.scratch_floats(program) + MOST_LANES
         words = "".join("d" if argument.role == "number" else "4q" for argument in program.arguments)
         self._pack = struct.Struct(f"{3 + len(program.outputs)}q{words}").pack
 
     def __call__(self, call: Call) -> list[Any]:
         scratch = np.empty(self._scratch)
-        outputs = [np.empty((call.rows, call.sites)[not out.by_row :], out.dtype) for out in self._program.outputs]
+        outputs = [np.empty((call.rows, call.sites)[not out.by_row :], out.dtype) for out in self.program.outputs]
         words: list[Any] = [call.rows, call.sites, (address(scratch) + 63) & -64, *map(address, outputs)]
-        for k, (value, argument) in enumerate(zip(call.values, self._program.arguments, strict=True)):
+        for k, (value, argument) in enumerate(zip(call.values, self.program.arguments, strict=True)):
             if argument.role == "number":
                 words.append(value)
                 continue
