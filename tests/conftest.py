@@ -1,4 +1,7 @@
 import logging
+import os
+import shutil
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +24,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # workers and commands inherit one compile cache, which is not the user's
+        cache = os.environ["GPUDSS_CACHE_DIR"] = tempfile.mkdtemp(prefix="gpudss-test-cache-")
+        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     config.addinivalue_line("markers", "gpu: needs CuPy and a GPU; skipped without them, unless --require-gpu is given")
     config.addinivalue_line("markers", "slow: left out unless -m asks for it; .ci/run does")
 

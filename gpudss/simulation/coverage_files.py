@@ -1,43 +1,34 @@
 """Writes simulated reads as gzipped Bismark coverage files."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
+import polars as pl
 from isal import isal_zlib
-from pyarrow import csv
 
 from gpudss.simulation.methylome import Methylome, Stretch
 
 _GZIP = 31  # zlib's window size that selects the gzip container
-_PLAIN_ROWS = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none", batch_size=8192)
 
 
 class CoverageFiles:
     """One gzip stream for each sample. Files are open only while they are appended to, so there may be any number."""
 
     def __init__(self, paths: Sequence[Path], chromosomes: Sequence[str]) -> None:
-        self._paths, self._chromosomes = paths, pa.array(chromosomes)
+        self._paths, self._chromosomes = paths, pl.Series(chromosomes)
         self._streams = [isal_zlib.compressobj(wbits=_GZIP) for _ in paths]
         for path in paths:
             path.write_bytes(b"")
 
-    def site_columns(self, stretch: Stretch) -> pa.Table:
-        """The stretch's chromosomes and positions as text, formatted once for all samples."""
-        return pa.table(
-            {"chr": self._chromosomes.take(stretch.chromosome), "pos": pa.array(stretch.pos).cast("string")}
-        )
-
-    def append(self, sites: pa.Table, methylome: Methylome, row: int) -> None:
+    def append(self, stretch: Stretch, methylome: Methylome, row: int) -> None:
         at, methylated, total = methylome.reads(row)
-        chromosome, pos = sites.take(at).columns
-        # Formatting a float is slow, and few percentages are distinct.
-        percent = pa.array(np.round(100 * methylated / total, 13)).dictionary_encode()
-        columns = [chromosome, pos, pos, percent.dictionary.cast("string").take(percent.indices), methylated]
-        text = pa.BufferOutputStream()
-        csv.write_csv(pa.table([*columns, total - methylated], names=list("csepmu")), text, _PLAIN_ROWS)
-        self._add(row, self._streams[row].compress(text.getvalue()))
+        chromosome, pos, text = self._chromosomes.gather(stretch.chromosome[at]), stretch.pos[at], io.BytesIO()
+        columns = chromosome, pos, pos, np.round(100 * methylated / total, 13), methylated, total - methylated
+        rows = pl.DataFrame(dict(zip("csepmu", columns, strict=True)))
+        rows.write_csv(text, separator="\t", include_header=False, float_scientific=False)
+        self._add(row, self._streams[row].compress(text.getbuffer()))
 
     def finish(self) -> None:
         for row, stream in enumerate(self._streams):

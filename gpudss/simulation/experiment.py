@@ -157,7 +157,7 @@ class Simulation:
                 record.write_text(json.dumps({"gpudss simulation": asdict(self.scenario), "sheet": lines}, default=int))
                 files = CoverageFiles(paths, self._chromosomes)
                 for stretch in self._stretches():
-                    append = partial(files.append, files.site_columns(stretch), Methylome(stretch))
+                    append = partial(files.append, stretch, Methylome(stretch))
                     list(pool.map(append, range(len(samples))))
                     if progress:
                         progress(stretch.size)

@@ -107,3 +107,49 @@ def test_container_limits_bound_threads_and_memory(tmp_path, monkeypatch, member
     monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
     monkeypatch.setattr(resources, "_MEMBERSHIP", tmp_path / "membership")
     assert (resources.thread_count(None), resources.memory_budget(None)) == (1, 560_000_000)
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    return gpudss.simulate(sites=600, groups=(2, 2), missing=0, age=True).counts
+
+
+def test_arithmetic_on_the_arrays_does_not_wrap(simulated):
+    x, n = simulated.methylated, simulated.total
+    assert stored_dtype(simulated) == np.uint8 and simulated.shape == n.shape == (600, 4)
+    np.testing.assert_array_equal(100 * x, 100.0 * x)
+    assert (x - n).min() < 0
+    n[:] = 0
+    assert simulated.total.any()
+
+
+@pytest.mark.parametrize(
+    "sites", [slice(250, 350), slice(None, None, 7), np.arange(600) % 3 == 0, [3, 310, 599], [], -1]
+)
+@pytest.mark.parametrize(("samples", "columns"), [(slice(None), [0, 1, 2, 3]), (["B1", "A2"], [2, 1]), (1, [1])])
+def test_counts_are_cut_as_arrays_are(simulated, sites, samples, columns):
+    cut, rows = simulated[sites, samples], np.atleast_1d(np.arange(600)[sites])
+    np.testing.assert_array_equal(cut.total, simulated.total[rows][:, columns])
+    pd.testing.assert_frame_equal(cut.positions(), simulated.positions().iloc[rows].reset_index(drop=True))
+    assert list(cut.covariates["group"].values) == [name[0] for name in cut.samples]
+
+
+def test_counts_are_cut_by_region(simulated):
+    places = simulated.positions()
+    start, end = places.query("chr == 'chr2'")["pos"].iloc[[10, 19]]
+    row = pd.DataFrame({"chr": ["chr2"], "start": start, "end": end})
+    for region in (f"chr2:{start:,}-{end:,}", ("chr2", start, end), row, row.iloc[0], next(row.itertuples())):
+        np.testing.assert_array_equal(simulated.region(region).total, simulated.total[310:320])
+    assert len(simulated["chr2"]) == 300
+    assert len(gpudss.dml_test(simulated["chr2"], compare=("group", "A", "B"))) == 300
+    with pytest.raises(gpudss.InputError, match="no chromosome 'chr9'"):
+        simulated["chr9:1-5"]
+    with pytest.raises(gpudss.InputError, match="start before end"):
+        simulated["chr2:9-5"]
+
+
+def test_covariates_go_back_in_by_name(simulated):
+    backwards = simulated.select(simulated.samples[::-1])
+    assert backwards.with_covariates(simulated.covariates).covariates == backwards.covariates
+    frame = simulated.covariates.to_frame().assign(dose=[1, 2, 3, 4])
+    assert backwards.with_covariates(frame).covariates["dose"].values == ("4", "3", "2", "1")
