@@ -1,14 +1,14 @@
-"""Sample sheets and BED files as people save them."""
+"""Sample sheets as people save them."""
 
-import gzip
+import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from gpudss.errors import InputError
-from gpudss.io.bed import read_bed
 from gpudss.io.read import describe_source, read_counts
-from gpudss.io.sheet import Sheet, read_sheet
+from gpudss.io.sheet import Sheet, as_sheet, read_covariates, read_sheet
 
 CLEAN = "sample\tpath\tgroup\tage\n001\ta.cov\tNA\t31.5\nNA\tdata/b.cov\tTümor\t\n1e3\tc.cov\tTümor\t40\n"
 SAVINGS = {
@@ -22,6 +22,7 @@ SAVINGS = {
     "spaces": CLEAN.replace("\t", " \t\u00a0"),
     "title": "Sample sheet\t\t\t\nMade on 3 May, by me\n\n" + CLEAN.replace("\n", "\n\n"),
     "comments": "#" + CLEAN + "#gone\td.cov\tx\t1\n",
+    "decomposed": CLEAN.replace("ü", "u\u0308", 1),
     "short row": CLEAN.replace("\t\n", "\n"),
     "row numbers": CLEAN.replace("\n001", "\n1\t001").replace("\nNA", "\n2\tNA").replace("\n1e3", "\n3\t1e3"),
 }
@@ -32,11 +33,15 @@ def saved(tmp_path, text, name="sheet.txt"):
     return tmp_path / name
 
 
+def paths_of(sheet):
+    return tuple(entry.path for entry in sheet.entries)
+
+
 @pytest.mark.parametrize("saving", SAVINGS)
 def test_a_sheet_reads_the_same_however_it_is_saved(tmp_path, saving):
     sheet = read_sheet(saved(tmp_path, SAVINGS[saving]))
     assert sheet.samples == ("001", "NA", "1e3")
-    assert sheet.paths == (tmp_path / "a.cov", tmp_path / "data/b.cov", tmp_path / "c.cov")
+    assert paths_of(sheet) == (tmp_path / "a.cov", tmp_path / "data/b.cov", tmp_path / "c.cov")
     values = {name: column.values for name, column in sheet.covariates.items()}
     assert values == {"group": ("NA", "Tümor", "Tümor"), "age": ("31.5", None, "40")}
 
@@ -51,7 +56,7 @@ def test_cells_with_line_breaks_separators_and_quotes(tmp_path):
 def test_space_separated_and_windows_paths(tmp_path):
     (tmp_path / "data").mkdir()
     path = saved(tmp_path, "", "data/a.cov")
-    assert read_sheet(saved(tmp_path, "sample  path        group\na       data\\a.cov  x\n")).paths == (path,)
+    assert paths_of(read_sheet(saved(tmp_path, "sample  path        group\na       data\\a.cov  x\n"))) == (path,)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +66,7 @@ def test_space_separated_and_windows_paths(tmp_path):
         ("chr\tpos\tN\tX\nchr1\t5\t2\t1\n", "must name columns sample and path"),
         ("sample\tpath\n", "lists no samples"),
         ("sample\tpath\tage\tAge\na\ta\t1\t2\n", "line 1: two columns are named 'age'"),
-        ("sample\tpath\na\tx\n\na\ty\n", "line 4: sample 'a' is also on line 2"),
+        ("sample\tpath\tage\na\tx\t1\n\na\ty\t2\n", "line 4: sample 'a' has age '2' here and '1' above.*lanes"),
         ("sample\tpath\n\tx\n", "line 2: the sample has no name"),
         ("sample\tpath\na\t\n", "line 2: sample a has no path"),
         ("sample,path,age\na,x,31,5\n", "line 2: the row has 4 values for 3 columns"),
@@ -107,45 +112,57 @@ def test_samples_are_named_after_their_files(paths, names):
     sheet = Sheet.of_files(paths, groups=list(map(str, range(len(paths)))))
     assert sheet.samples == names
     last = sheet.select(names[-1:])
-    assert (last.paths, last.covariates["group"].values) == ((Path(paths[-1]),), (str(len(paths) - 1),))
+    assert (paths_of(last), last.covariates["group"].values) == ((Path(paths[-1]),), (str(len(paths) - 1),))
 
 
-BED = "chr2\t0\t100000\tfirst one\nchr1\t5\t6\tsecond\n"
+LANES = "sample,path,group,Lane ID\na,a1,x,1\nb,b1,,1\na,a2,x,2\nb,b2,y,2\n"
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        BED,
-        gzip.compress(f"browser hide all\ntrack name=x\n# made today\n\n{BED}\n".replace("\n", "\r\n").encode()),
-        "chrom,chromStart,chromEnd,name\n" + BED.replace("\t", ",").replace("100000", "1e+05"),
-    ],
-)
-def test_bed_regions_become_one_based(tmp_path, text):
-    bed = read_bed(saved(tmp_path, text))
-    assert (tuple(bed.chromosomes[k] for k in bed.numbers), bed.starts.tolist(), bed.ends.tolist()) == (
-        ("chr2", "chr1"),
-        [1, 6],
-        [100_000, 6],
+def test_rows_with_one_name_are_files_of_one_sample(tmp_path):
+    sheet = read_sheet(path := saved(tmp_path, LANES))
+    assert sheet.samples == ("a", "b")
+    assert [file.name for file in paths_of(sheet)] == ["a1", "a2", "b1", "b2"]
+    assert {name: column.values for name, column in sheet.covariates.items()} == {"group": ("x", "y")}
+    assert [file.name for file in paths_of(sheet.select(["b", "a"]))] == ["b1", "b2", "a1", "a2"]
+    assert read_covariates(path, ["b"])["group"].values == ("y",)
+    assert paths_of(as_sheet({"a": ["a1", "a2"], "b": "b1"})) == (Path("a1"), Path("a2"), Path("b1"))
+
+
+def test_a_file_does_not_count_twice_for_one_sample(tmp_path):
+    (tmp_path / "link").symlink_to(saved(tmp_path, "", "a1"))
+    with pytest.raises(InputError, match=r"line 3: .*link is listed twice for sample a"):
+        read_sheet(saved(tmp_path, "sample,path\na,a1\na,link\n")).check_files()
+
+
+def test_samples_that_share_a_file_keep_their_parts_and_places_when_chosen(tmp_path):
+    text = "sample,path,Haplotype,column\nm,one,hap1,\nz,other,,4\np,one,hap2,\n"
+    sheet = read_sheet(saved(tmp_path, text)).select(["p", "z"])
+    parts = [(entry.haplotype, entry.column, entry.place, entry.sharers) for entry in sheet.entries]
+    assert parts == [("hap2", None, 1, 2), (None, "4", 0, 1)]
+    assert sheet.covariates["Haplotype"].values == ("hap2", None)
+
+
+def test_files_on_a_drive_that_numbers_them_all_zero(tmp_path, monkeypatch):
+    files, stat = [saved(tmp_path, "", name) for name in "ab"], Path.stat
+    (tmp_path / "link").symlink_to(files[0])
+    monkeypatch.setattr(Path, "stat", lambda path, **k: os.stat_result((stat(path)[0], 0, *stat(path)[2:])))
+    as_sheet({"both": files}).check_files()
+    assert [entry.sharers for entry in as_sheet([*files, tmp_path / "link"]).entries] == [2, 1, 2]
+
+
+@pytest.mark.parametrize("index", [None, "sample", "unnamed"])
+def test_a_dataframe_is_a_sheet(index):
+    frame = pd.DataFrame({"sample": ["s", "s", "t"], "File": [Path("a"), "b", "c"], "age": [31.5, 31.5, None]})
+    frame["state"] = pd.Categorical(["ill", "ill", "well"], ["well", "ill"])
+    sheet = as_sheet(
+        frame if index is None else frame.set_index("sample").rename_axis(index.removeprefix("unnamed") or None)
     )
-    assert bed.names.tolist() == ["first one", "second"]
+    assert (sheet.samples, paths_of(sheet)) == (("s", "t"), (Path("a"), Path("b"), Path("c")))
+    assert sheet.covariates == {"age": (("31.5", None), None), "state": (("ill", "well"), ("well", "ill"))}
 
 
-def test_bed_without_names(tmp_path):
-    assert read_bed(saved(tmp_path, "chr1 5 9\n")).names is None
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ("chr1\t5", "not a region"),
-        ("chr1\tfive\t9", "not a region"),
-        ("chr1\t9\t9", "holds no base"),
-        ("chr1\t-1\t9", "'-1' is not a position"),
-        ("chr1\t1.000\t2.000", "'1.000' is not a position"),
-        ("chr1\t5\t1.23E+08", "is not a position"),
-    ],
-)
-def test_a_bad_bed_row(tmp_path, row, message):
-    with pytest.raises(InputError, match=f"line 3: .*{message}"):
-        read_bed(saved(tmp_path, BED + row))
+def test_a_dataframe_that_is_no_sheet():
+    with pytest.raises(InputError, match="needs columns sample and path, and this one has chr, pos"):
+        as_sheet(pd.DataFrame({"chr": ["1"], "pos": [5]}))
+    with pytest.raises(InputError, match=r"row 1 \(counting from 0\): sample b has no path"):
+        as_sheet(pd.DataFrame({"sample": ["a", "b"], "path": ["a.cov", None]}))

@@ -86,9 +86,9 @@ class _Meter:
     """Follows the reading of all files: reports progress, and stops a job that will not fit or has failed elsewhere."""
 
     def __init__(self, sheet: Sheet, wanted: Wanted, depths: Depths, budget: int, progress: Progress | None) -> None:
-        self._paths, self._budget, self._progress = sheet.paths, budget, progress
+        self._paths, self._budget, self._progress = [entry.path for entry in sheet.entries], budget, progress
         self._shrinks = bool(wanted.merge_strands or depths)  # whether there may be fewer sites than a file has rows
-        self._sizes = [path.stat().st_size for path in sheet.paths]  # 0 for a pipe
+        self._sizes = [path.stat().st_size for path in self._paths]  # 0 for a pipe
         self._total, self._read, self._done = sum(self._sizes), [0] * len(self._sizes), 0
         # A part of the genome is not spread evenly over a file, so its first rows say nothing about the rest.
         self._unjudged, self._disk_judged = set(() if wanted.places else range(len(self._sizes))), False
@@ -133,7 +133,7 @@ def _read_all(sheet: Sheet, wanted: Wanted, shelf: Shelf, threads: int, meter: _
         def advance(consumed: int, rows: int) -> None:
             meter.advance(file, consumed, rows)
 
-        about = sheet.samples[file], sheet.paths[file], sheet.formats[file]
+        about = sheet.samples[file], sheet.entries[file].path, sheet.entries[file].format
         return read_sample(*about, wanted, Runs(shelf, _RUN_ROWS), -(-threads // count), advance)
 
     pool = ThreadPoolExecutor(min(threads, count))
