@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate, match_covariates
 from gpudss.errors import InputError
+from gpudss.io.bsseq import is_r_object, read_bsseq
 from gpudss.io.formats import labels
 from gpudss.io.formats.catalogue import format_name
 from gpudss.io.formats.rows import Wanted
@@ -16,7 +17,7 @@ from gpudss.io.join.chromosomes import Chromosomes
 from gpudss.io.join.files import read_files
 from gpudss.io.join.selection import Depths, Places
 from gpudss.io.join.subset import listed_sites, select_sites
-from gpudss.io.sheet import Sheet, read_covariates, read_sheet
+from gpudss.io.sheet import Sheet, as_sheet, read_covariates
 from gpudss.io.store import is_store, open_store
 from gpudss.runtime.resources import memory_budget, reuse_freed_memory, thread_count
 from gpudss.runtime.threads import affordable_threads
@@ -81,9 +82,13 @@ def read_counts(
         opened = listed_sites(opened, affordable_threads(threads, budget))
         return select_sites(opened, places, depths, threads, budget, progress) if places or depths else opened
     if format is not None:  # the sheet's column is the more particular, so it wins
-        name = format_name(format)
-        opened = replace(opened, formats=tuple(own or name for own in opened.formats))
+        opened = opened.with_format(format_name(format))
     opened.check_files()
+    for entry in opened.entries:
+        if entry.sharers > 1:
+            raise entry.listed_twice()
+    if len(opened.entries) > len(opened.samples):
+        raise InputError("A sample has several files. Sum them into one.")
     context, mod = labels.context_name(context) if context else None, labels.modification(mod) if mod else None
     wanted = Wanted(numbering, places, context, mod, merge_strands)
     return read_files(opened, wanted, depths, threads, budget, progress)
@@ -105,11 +110,13 @@ def _open(source: Source, samples: Sequence[str] | None, covariates: Any) -> She
     if chosen == ():
         raise InputError("No samples were chosen. Name at least one.")
     opened: Sheet | Counts
+    if isinstance(source, str | PathLike) and is_r_object(source):
+        opened = read_bsseq(source) if chosen is None else read_bsseq(source).select(chosen)
     # A sheet is a file and a store is not, which spares a plain run the import of fsspec.
-    if isinstance(source, str | PathLike) and not Path(source).is_file() and is_store(source):
+    elif isinstance(source, str | PathLike) and not Path(source).is_file() and is_store(source):
         opened = open_store(source, samples=chosen)
     else:
-        opened = _sheet(source) if chosen is None else _sheet(source).select(chosen)
+        opened = as_sheet(source) if chosen is None else as_sheet(source).select(chosen)
     if not opened.samples:
         raise InputError("No count files were given. Give at least one.")
     if covariates is None:
@@ -121,11 +128,3 @@ def _open(source: Source, samples: Sequence[str] | None, covariates: Any) -> She
     if isinstance(opened, Sheet):
         return replace(opened, covariates=merged)
     return Counts.of(opened.sites, opened.cells, opened.samples, merged, opened.provenance)
-
-
-def _sheet(source: Source) -> Sheet:
-    if isinstance(source, Sheet):
-        return source
-    if isinstance(source, str | PathLike):
-        return read_sheet(source)
-    return Sheet.of_mapping(source) if isinstance(source, Mapping) else Sheet.of_files(source)
