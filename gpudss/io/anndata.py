@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 def to_anndata(counts: Counts) -> "AnnData":
     """A copy of the counts in host memory.
 
-    Layers `methylated` and `total` hold the reads and `X` their ratio, NaN where there are none. `obs` holds the
-    covariates, and `var` has `chr` and `pos` (1-based) under names such as `chr1:10469`.
+    Layers `methylated` and `total` hold the reads as 64-bit integers, which sums and products do not overflow. `X`
+    is their ratio, NaN where there are none. `obs` holds the covariates, and `var` has `chr` and `pos` (1-based) under
+    names such as `chr1:10469`.
     """
     try:
         from anndata import AnnData
@@ -26,7 +27,7 @@ def to_anndata(counts: Counts) -> "AnnData":
         raise MissingExtraError.of("AnnData", "anndata") from None
     import pandas as pd
 
-    x, n = (to_host(cells).copy() for cells in counts.cells.read(0, len(counts)))
+    x, n = (to_host(cells).astype(np.int64) for cells in counts.cells.read(0, len(counts)))
     var = counts.positions()
     var.index = pd.Index(var["chr"].astype(str) + ":" + var["pos"].astype(str))
     obs = pd.DataFrame({name: _column(c) for name, c in counts.covariates.items()}, index=list(counts.samples))

@@ -40,6 +40,13 @@ def test_samples_are_observations_and_sites_are_variables(counts):
     assert counts.total.max() == 600
 
 
+def test_the_layers_are_safe_for_arithmetic():
+    layers = to_anndata(Counts("chr1", [5], [[200, 3]], [[250, 4]])).layers
+    x, n = layers["methylated"], layers["total"]
+    assert (100 * x / n).tolist() == [[80], [75]]
+    assert (x - n).tolist() == [[-50], [-1]]
+
+
 def test_a_saved_anndata_gives_the_same_counts_and_the_same_design(counts, tmp_path):
     to_anndata(counts).write_h5ad(tmp_path / "counts.h5ad")
     back = from_anndata(anndata.read_h5ad(tmp_path / "counts.h5ad"))
