@@ -1,0 +1,54 @@
+# A conda package of this checkout. See README.md here.
+package:
+  name: gpudss
+  version: "0.1.0"
+
+source:
+  path: ..
+
+build:
+  noarch: python
+  number: 0
+  script: python -m pip install . --no-deps --no-build-isolation
+  python:
+    entry_points:
+      - gpudss = gpudss.cli.main:program
+
+requirements:
+  host:
+    - python 3.11.*
+    - pip
+    - setuptools >=77
+  run:
+    - python >=3.11
+    - array-api-compat >=1.12
+    - formulaic >=1.1
+    - fsspec >=2025.3
+    - python-isal >=1.7
+    - itables >=2.4,<3
+    - jinja2 >=3.1
+    - llvmlite >=0.45
+    - matplotlib-base >=3.9
+    - needletail >=0.7
+    - numba >=0.62
+    - numpy >=2.2
+    - pandas >=2.2
+    - plotly >=6
+    - polars >=1.30
+    - psutil >=6
+    - pyarrow >=19.0.1
+    - rdata >=1.1,<1.2
+    - rich >=13
+    - scipy >=1.14
+    - threadpoolctl >=3.5
+    - typer >=0.16
+    - zarr >=3.1.6
+
+tests:
+  - script:
+      - gpudss demo
+
+about:
+  summary: Differentially methylated loci and regions from bisulfite and nanopore counts, on CPU and CUDA
+  license: MIT
+  license_file: LICENSE
