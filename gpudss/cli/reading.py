@@ -1,4 +1,4 @@
-"""The convert and import commands, and the options of every command that reads counts."""
+"""The convert and import commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,11 +8,12 @@ from typer import Argument, Option
 
 from gpudss.cli.options import command
 from gpudss.errors import InputError
+from gpudss.io.fields import listed
 from gpudss.options.execution import Resources
 from gpudss.options.reading import Reading
 
 
-@command("samples", "covariates", "min_samples")
+@command("covariates", "min_samples")
 def convert(
     file: Annotated[Path, Argument(help="A count file in any format that gpudss reads.", metavar="FILE")],
     out: Annotated[Path, Option(help="The table to write; gzipped if its name ends in .gz.", metavar="TSV")],
@@ -26,8 +27,10 @@ def convert(
 
     from gpudss.cli.console import progress_bars
     from gpudss.io.count_table import write_count_table
-    from gpudss.io.read import read_counts
+    from gpudss.io.read import describe_source, read_counts
 
+    if len(samples := describe_source([file], samples=reading.samples)[0]) > 1:
+        raise InputError(f"{file} holds the samples {listed(list(samples))}. Choose one with --samples.")
     with progress_bars() as progress:
         counts = read_counts([file], **reading.given(), **resources.given(), progress=progress)
     write_count_table(counts, out)

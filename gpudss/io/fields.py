@@ -6,7 +6,7 @@ import re
 # In order of preference. A space stands for any run of spaces and tabs.
 DELIMITERS = ("\t", ";", ",", "|", " ")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-# Patterns that both Python and Arrow can read. 1.234 counts as grouped digits: nothing shows that it is not.
+# Patterns that both Python and Polars can read. 1.234 counts as grouped digits: nothing shows that it is not.
 THOUSANDS = "^[1-9][0-9]{0,2}([., '\u00a0\u202f][0-9]{3})+$"
 # awk rounds to six digits and spreadsheets to what a cell shows. R's 1e+05 and 1.2e+07 are exact.
 MAYBE_ROUNDED = r"[.,]([0-9]{4,8}e|[0-9]{1,8}E)"

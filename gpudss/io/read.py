@@ -1,7 +1,10 @@
-"""Counts from whatever holds them: a sample sheet, count files or a store."""
+"""Counts from whatever holds them: a sample sheet, count files, a table of several samples, an R object or a store."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,121 +13,164 @@ from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate, match_covariates
 from gpudss.errors import InputError
 from gpudss.io.bsseq import is_r_object, read_bsseq
+from gpudss.io.fields import listed
 from gpudss.io.formats import labels
 from gpudss.io.formats.catalogue import format_name
-from gpudss.io.formats.rows import Wanted
+from gpudss.io.formats.layout import FileLayout
+from gpudss.io.formats.recognise import peek
+from gpudss.io.genome import Genome
 from gpudss.io.join.chromosomes import Chromosomes
 from gpudss.io.join.files import read_files
 from gpudss.io.join.selection import Depths, Places
 from gpudss.io.join.subset import listed_sites, select_sites
-from gpudss.io.sheet import Sheet, as_sheet, read_covariates
+from gpudss.io.join.wanted import Selection, Wanted
+from gpudss.io.sheet import Entry, Sheet, as_sheet, read_covariates
 from gpudss.io.store import is_store, open_store
-from gpudss.runtime.resources import memory_budget, reuse_freed_memory, thread_count
-from gpudss.runtime.threads import affordable_threads
+from gpudss.options import takes_options
+from gpudss.options.execution import Resources
+from gpudss.options.reading import Reading
+from gpudss.runtime.budget import Budget
+from gpudss.runtime.resources import reuse_freed_memory
 
 _Path: TypeAlias = str | PathLike[str]
-Source: TypeAlias = _Path | Sheet | Iterable[_Path] | Mapping[str, _Path]
+Source: TypeAlias = _Path | Sheet | Iterable[_Path] | Mapping[str, _Path | Iterable[_Path]]
 
 
 def describe_source(
     source: Source, *, samples: Sequence[str] | None = None, covariates: Any = None
 ) -> tuple[tuple[str, ...], dict[str, Covariate]]:
-    """The samples and covariates that `read_counts` would give, without reading any counts."""
-    opened = _open(source, samples, covariates)
+    """The samples and covariates that `read_counts` would give, without reading any count file."""
+    opened = _open(source, Reading(samples=samples, covariates=covariates))  # type: ignore[arg-type]
     return opened.samples, opened.covariates
 
 
-def read_counts(
-    source: Source,
-    *,
-    samples: Sequence[str] | None = None,
-    covariates: Any = None,
-    format: str | None = None,
-    context: str | None = None,
-    mod: str | None = None,
-    merge_strands: bool = False,
-    min_depth: int | None = None,
-    max_depth: int | None = None,
-    min_samples: int | None = None,
-    chromosomes: Sequence[str] | None = None,
-    include: _Path | None = None,
-    exclude: _Path | None = None,
-    threads: int | None = None,
-    memory: int | str | None = None,
-    progress: Callable[[str, int, int], None] | None = None,
-) -> Counts:
+@takes_options
+def read_counts(source: Source, *, reading: Reading, resources: Resources) -> Counts:
     """Read samples' counts, at the 1-based cytosines that any of them has.
 
-    `source` is a sample sheet (its path or a `Sheet`), a list of count files, a mapping from sample to file, or a
-    store. `samples` chooses and orders samples. `covariates`, a DataFrame, a mapping or the path of a sheet, adds or
-    replaces covariates by sample name.
-
-    Each file's format is recognised, unless `format` or the sheet gives it. Where rows carry them, `context` (CG, CHG,
-    CHH or all) is CG by default, and `mod` is 5mC or the only cytosine modification present. `merge_strands` sums the
-    two cytosines of a CpG onto the first. A sample's counts at a site are kept from `min_depth` to `max_depth` reads,
-    and a site where `min_samples` samples have reads. `chromosomes` and the BED files `include` and `exclude` choose
-    places. What was left out is in the result's `provenance`.
-
-    Counts that would take over a quarter of `memory` (bytes, or a size such as '4GB') are kept in a temporary file.
-    `progress(stage, done, total)` is called as the work goes on.
+    `source` is a sample sheet (its path or a DataFrame), a list of count files, a mapping from sample to its file or
+    files, a table of several samples, a BSseq object saved by R, or a store. The result's `provenance` says how it
+    was read and what was left out.
     """
-    threads, budget = thread_count(threads), memory_budget(memory)
+    if len(names := list(selections(reading))) > 1:
+        raise InputError(
+            f"{listed(names)} are {len(names)} sets of counts, and this takes one. Give one context and one "
+            "modification or sum, such as 5mC+5hmC. Lists are for gpudss run and read_selections."
+        )
+    return _read(source, reading, resources)[""]
+
+
+@takes_options
+def read_selections(source: Source, *, reading: Reading, resources: Resources) -> dict[str, Counts]:
+    """As `read_counts`, for lists of contexts and modifications: their counts by name, from one pass over the files.
+
+    The names are such as CHG, 5hmC and 5hmC_CHG. With no list there is one result, whose name is empty.
+    """
+    return _read(source, reading, resources)
+
+
+def selections(reading: Reading) -> dict[str, Selection]:
+    """Each context and modification that is asked for, by the name of its folder."""
+    contexts: list[str | None] = list(dict.fromkeys(map(labels.context_name, reading.context or ()))) or [None]
+    mods: list[str | None] = list(dict.fromkeys(map(labels.modification_sum, reading.mod or ()))) or [None]
+    asked = {}
+    for mod, context in product(mods, contexts):
+        name = "_".join(str(own) for own, every in ((mod, mods), (context, contexts)) if len(every) > 1)
+        asked[name] = Selection(context, mod)
+    return asked
+
+
+def _read(source: Source, reading: Reading, resources: Resources) -> dict[str, Counts]:
     reuse_freed_memory()
-    opened = _open(source, samples, covariates)
-    depths = Depths(min_depth, max_depth, min_samples)
+    budget, asked = Budget(resources), selections(reading)
+    opened = _open(source, reading, budget)
+    depths = Depths(reading.min_depth, reading.max_depth, reading.min_samples)
     depths.check(len(opened.samples))
     numbering = Chromosomes()
     if isinstance(opened, Counts):
-        _refuse_for_store(format=format, context=context, mod=mod, merge_strands=merge_strands)
         numbering.numbers(opened.sites.chromosomes)
-    places = Places(numbering, None if chromosomes is None else _names(chromosomes), include, exclude)
+    places = Places(numbering, reading.chromosomes, reading.include, reading.exclude)
     if isinstance(opened, Counts):
-        opened = listed_sites(opened, affordable_threads(threads, budget))
-        return select_sites(opened, places, depths, threads, budget, progress) if places or depths else opened
-    if format is not None:  # the sheet's column is the more particular, so it wins
-        opened = opened.with_format(format_name(format))
-    opened.check_files()
-    for entry in opened.entries:
-        if entry.sharers > 1:
-            raise entry.listed_twice()
-    if len(opened.entries) > len(opened.samples):
-        raise InputError("A sample has several files. Sum them into one.")
-    context, mod = labels.context_name(context) if context else None, labels.modification(mod) if mod else None
-    wanted = Wanted(numbering, places, context, mod, merge_strands)
-    return read_files(opened, wanted, depths, threads, budget, progress)
+        counts = listed_sites(opened, budget.threads)
+        if places or depths:
+            counts = select_sites(counts, places, depths, budget, resources.progress)
+        return {"": _with_options(counts, reading)}
+    sheet = opened if reading.format is None else opened.with_format(format_name(reading.format))
+    sheet.check_files()
+    genome = None if reading.genome is None else Genome(reading.genome, budget)
+    bisulfite = cache(partial(_has_bisulfite, sheet))
+    wanted = Wanted(list(asked.values()), numbering, places, genome, reading.merge_strands, bisulfite)
+    every = read_files(sheet, wanted, depths, budget, resources.progress)
+    return {
+        name: _with_options(counts, replace(reading, **selection._asdict()))
+        for (name, selection), counts in zip(asked.items(), every, strict=True)
+    }
 
 
-def _refuse_for_store(**options: object) -> None:
-    if given := [f"--{name.replace('_', '-')}" for name, value in options.items() if value]:
-        raise InputError(f"{given[0]} applies to count files, and this is a store. Give it to gpudss import instead.")
+def _with_options(counts: Counts, reading: Reading) -> Counts:
+    """Record the options that chose the rows and sites, after those of any reading that made a store."""
+    options = {name: value for name, value in reading.given().items() if name not in ("samples", "covariates")}
+    for name, value in options.items():
+        if name in ("genome", "include", "exclude"):
+            options[name] = os.path.abspath(value) if isinstance(value, str | PathLike) else "a table"  # noqa: PTH100
+        elif isinstance(value, tuple):
+            options[name] = list(value) if name == "chromosomes" else value[0]
+    if options:
+        counts.provenance["reading"] = [*counts.provenance.get("reading", ()), options]
+    return counts
 
 
-def _names(given: Sequence[str]) -> tuple[str, ...]:
-    parts = given.split(",") if isinstance(given, str) else map(str, given)
-    return tuple(name for name in map(str.strip, parts) if name)
+def _has_bisulfite(sheet: Sheet) -> bool:
+    layouts = (_peeked(entry.path, entry.format) for entry in sheet.entries)
+    return any(layout and not layout.format.long_reads for layout in layouts)
 
 
-def _open(source: Source, samples: Sequence[str] | None, covariates: Any) -> Sheet | Counts:
-    """The chosen samples with all their covariates: a sheet, or a store whose counts are not yet fetched."""
-    chosen = None if samples is None else _names(samples)
+def _peeked(path: Path, format: str | None = None) -> FileLayout | None:
+    """None for a pipe, and for a file that is refused, which it will be again when it is read."""
+    try:
+        return peek(path, format) if path.is_file() else None
+    except InputError:
+        return None
+
+
+def _open(source: Source, reading: Reading, budget: Budget | None = None) -> Sheet | Counts:
+    """The chosen samples with all their covariates: a sheet, an R object, or a store whose counts are not fetched."""
+    chosen = reading.samples
     if chosen == ():
         raise InputError("No samples were chosen. Name at least one.")
     opened: Sheet | Counts
     if isinstance(source, str | PathLike) and is_r_object(source):
-        opened = read_bsseq(source) if chosen is None else read_bsseq(source).select(chosen)
+        _refuse_for("an R object", "Choose its sites in R", reading, "format", "context", "mod", "genome")
+        opened = read_bsseq(source, merge_strands=reading.merge_strands, budget=budget.limit if budget else None)
+        opened = opened if chosen is None else opened.select(chosen)
     # A sheet is a file and a store is not, which spares a plain run the import of fsspec.
     elif isinstance(source, str | PathLike) and not Path(source).is_file() and is_store(source):
+        remedy = "Give it to gpudss import instead"
+        _refuse_for("a store", remedy, reading, "format", "context", "mod", "genome", "merge_strands")
         opened = open_store(source, samples=chosen)
     else:
         opened = as_sheet(source) if chosen is None else as_sheet(source).select(chosen)
     if not opened.samples:
         raise InputError("No count files were given. Give at least one.")
-    if covariates is None:
+    if reading.covariates is None:
         return opened
-    matching = read_covariates if isinstance(covariates, str | PathLike) else match_covariates
-    new = matching(covariates, opened.samples)
+    matching = read_covariates if isinstance(reading.covariates, str | PathLike) else match_covariates
+    new = matching(reading.covariates, opened.samples)
     replaced = set(map(str.casefold, new))
     merged = {name: column for name, column in opened.covariates.items() if name.casefold() not in replaced} | new
     if isinstance(opened, Sheet):
         return replace(opened, covariates=merged)
     return Counts.of(opened.sites, opened.cells, opened.samples, merged, opened.provenance)
+
+
+def _refuse_for(kind: str, remedy: str, reading: Reading, *options: str) -> None:
+    if given := [f"--{name.replace('_', '-')}" for name in options if getattr(reading, name)]:
+        raise InputError(f"{given[0]} applies to count files, and this is {kind}. {remedy}.")
+
+
+def _sheet(source: Source) -> Sheet:
+    """The source as a sheet. A table of several samples, given alone, stands for all of them."""
+    alone = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
+    if isinstance(alone, str | PathLike) and (layout := _peeked(Path(alone))) and layout.samples:
+        return Sheet.of([Entry(name, Path(alone)) for name in layout.samples])
+    return as_sheet(source)

@@ -12,13 +12,18 @@ from isal import igzip
 from isal.igzip_lib import IsalError
 
 from gpudss.errors import InputError
+from gpudss.runtime.threads import threaded_map
 
-MAX_LINE = 1 << 20  # also the size of a block, which then stays in cache from inflating to parsing
+MAX_LINE = 1 << 20  # also the bytes that are inflated at a time
+BLOCK_BYTES = 6 << 20  # Polars takes a third longer for each row of a megabyte, and gains little from more
 NOT_TEXT = "is not UTF-8 text. Save it as tab-separated UTF-8, plain or gzipped (not as a workbook, UTF-16 or zip)."
+TOO_LONG = f"the line is longer than the limit of {MAX_LINE:,} bytes. Give one row a line."
 
 _GZIP = b"\x1f\x8b"
-# The empty block that ends a bgzip file, from the SAM specification. Bytes 12 to 14 name the extra field, "BC".
+# The empty member that ends a bgzip file, from the SAM specification. Every member has its bytes 10 to 16, and then
+# its own length less one.
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_BGZIP_MARK = _BGZIP_END[10:16]
 _CUT_SHORT = "The file is cut short or damaged. Copy or make it again."
 
 
@@ -35,41 +40,35 @@ class _Tap(io.RawIOBase):
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._file = file
-        self.first = self._unread = file.read(len(_BGZIP_END))
-        self.last, self.consumed = b"", 0
+        self.first = self.unread = file.read(len(_BGZIP_END))
+        self.last, self.consumed = self.first, len(self.first)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer)
-        start = min(len(self._unread), len(view))
-        view[:start], self._unread = self._unread[:start], self._unread[start:]
+        start = min(len(self.unread), len(view))
+        view[:start], self.unread = self.unread[:start], self.unread[start:]
         size = start + self._file.readinto(view[start:])
-        self.last = (self.last + view[:size][-len(_BGZIP_END) :])[-len(_BGZIP_END) :]
-        self.consumed += size
+        self.last = (self.last + view[start:size][-len(_BGZIP_END) :])[-len(_BGZIP_END) :]
+        self.consumed += size - start
         return size
 
 
 class TextFile:
-    """A file or named pipe, gzipped or not whatever its name."""
+    """A file or named pipe, gzipped or not whatever its name. With several `threads`, they share bgzip's members."""
 
-    def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = path
-        self._tap: _Tap | None = None
+    def __init__(self, path: str | PathLike[str], *, threads: int = 1) -> None:
+        self.path, self._threads = path, threads
+        self.consumed = 0  # the file's bytes, before inflating, behind the blocks given so far
 
-    @property
-    def consumed(self) -> int:
-        """The bytes taken from the file so far, before inflating."""
-        return self._tap.consumed if self._tap else 0
-
-    def blocks(self) -> Generator[bytearray, None, None]:
-        """The text in blocks of whole lines, without a byte-order mark or blank lines at the end."""
+    def blocks(self, size: int | None = None) -> Generator[bytes, None, None]:
+        """The text in blocks of about `size` bytes, without a byte-order mark or blank lines at the end."""
+        size = size or BLOCK_BYTES
         try:
             with Path(self.path).open("rb") as file:
-                tap = self._tap = _Tap(file)
-                zipped = tap.first.startswith(_GZIP)
-                yield from self._split(igzip.IGzipFile(fileobj=tap, mode="rb") if zipped else tap, tap)
+                yield from self._whole_lines(self._inflated(_Tap(file), min(size, MAX_LINE)), size)
         except (EOFError, gzip.BadGzipFile, IsalError) as error:  # type: ignore[misc]
             raise InputError.at(self.path, None, f"gzip cannot read it to the end. {_CUT_SHORT}") from error
         except OSError as error:
@@ -79,36 +78,60 @@ class TextFile:
         """Each line with its number, for small files."""
         number = 0
         try:
-            for block in self.blocks():
+            for block in self.blocks(MAX_LINE):
                 for line in block.splitlines():
                     number += 1
                     yield number, line.decode()
         except LineError as error:
-            raise InputError.at(self.path, number + 1, error.problem) from None
+            raise InputError.at(self.path, number + 1 + error.line, error.problem) from None
         except UnicodeDecodeError:
             raise InputError.at(self.path, number, f"the line {NOT_TEXT}") from None
 
-    def _split(self, stream: Any, tap: _Tap) -> Iterator[bytearray]:
-        rest, first = bytearray(), True
-        while True:
-            block = bytearray(MAX_LINE)
-            block[: len(rest)] = rest
-            size = len(rest) + stream.readinto(memoryview(block)[len(rest) :])
-            last = size < MAX_LINE
-            if last and tap.first[12:14] == _BGZIP_END[12:14] and stream is not tap and tap.last != _BGZIP_END:
-                raise InputError.at(self.path, None, f"bgzip's end-of-file block is missing. {_CUT_SHORT}")
-            if first and block.find(0, 0, size) >= 0:
-                raise InputError.at(self.path, None, NOT_TEXT)
+    def _inflated(self, tap: _Tap, size: int) -> Iterator[bytes]:
+        zipped = tap.first.startswith(_GZIP)
+        bgzipped = zipped and tap.first[10:16] == _BGZIP_MARK
+        if bgzipped and self._threads > 1:
+            members = ((packed, tap.consumed) for packed in _bgzip_members(tap, size // 4))
+            for text, consumed in threaded_map(lambda m: (igzip.decompress(m[0]), m[1]), members, self._threads):
+                self.consumed = consumed
+                yield text
+        stream: Any = igzip.IGzipFile(fileobj=tap, mode="rb") if zipped else tap
+        while text := stream.read(size):
+            self.consumed = tap.consumed
+            yield text
+        self.consumed = tap.consumed
+        if bgzipped and tap.last != _BGZIP_END:
+            raise InputError.at(self.path, None, f"bgzip's end-of-file block is missing. {_CUT_SHORT}")
+
+    def _whole_lines(self, texts: Iterator[bytes], size: int) -> Iterator[bytes]:
+        first = next(texts, b"")
+        if b"\0" in first:
+            raise InputError.at(self.path, None, NOT_TEXT)
+        held = [first.removeprefix(codecs.BOM_UTF8)]
+        length = len(first)
+        for text in texts:
             # A carriage return at the very end may be half of a CRLF, so it waits for the next block.
-            end = size if last else (block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1)
-            if not end and not last:
-                raise LineError(0, f"the line is longer than the limit of {MAX_LINE:,} bytes. Give one row a line.")
-            rest = block[end:size]
-            del block[end:]
-            if first and block.startswith(codecs.BOM_UTF8):
-                del block[: len(codecs.BOM_UTF8)]
-            if last:
-                yield block.rstrip(b"\r\n")
-                return
-            yield block
-            first = False
+            end = length + len(text) >= size and (text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1)
+            if end:
+                yield b"".join([*held, text[:end]])
+                held, length = [], 0
+            elif len(text) >= MAX_LINE and length + len(text) >= size:
+                raise LineError(max(len(b"".join([*held, b"x"]).splitlines()) - 1, 0), TOO_LONG)
+            held.append(text[end:])
+            length += len(held[-1])
+        yield b"".join([*held[:-1], held[-1].rstrip(b"\r\n")])
+
+
+def _bgzip_members(tap: _Tap, size: int) -> Iterator[bytes]:
+    """Whole members, about `size` bytes at a time. What follows the last of them is left unread."""
+    while True:
+        data, end = tap.read(len(tap.unread) + max(size, 1 << 16)), 0
+        while data[end + 10 : end + 16] == _BGZIP_MARK:
+            following = end + int.from_bytes(data[end + 16 : end + 18], "little") + 1
+            if not end + len(_BGZIP_END) <= following <= len(data):
+                break
+            end = following
+        tap.unread = data[end:]
+        if not end:
+            return
+        yield data[:end]

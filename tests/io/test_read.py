@@ -14,7 +14,6 @@ import pytest
 from gpudss.data.sites import natural_order
 from gpudss.errors import InputError, ResourceError
 from gpudss.io import text
-from gpudss.io.join import files
 from gpudss.io.read import describe_source, read_counts
 from gpudss.io.store import write_store
 from tests.support.count_files import Site, expected, random_sites, rows_of, text_of, write
@@ -46,9 +45,19 @@ def write_all(folder, samples, kind="bismark_cov"):
 def small_steps(monkeypatch):
     """Many blocks, runs and ranges from little data."""
     monkeypatch.setattr(text, "MAX_LINE", 8000)
-    monkeypatch.setattr("gpudss.io.join.runs._SHORTEST_STRETCH", 50)
-    for name, rows in (("_RUN_ROWS", 700), ("_JOIN_ROWS", 512), ("_JOIN_ROWS_A_SAMPLE", 1), ("_FORECAST_AFTER", 1)):
-        monkeypatch.setattr(files, name, rows)
+    sizes = {
+        "io.text.BLOCK_BYTES": 16_000,
+        "io.join.rows._SHORTEST_STRETCH": 50,
+        "io.join.lane._WAITING_ROWS": 700,
+        "io.join.files._JOIN_CELLS": 512,
+        "io.join.files._JOIN_SITES": 1,
+        "io.join.meter._FORECAST_AFTER": 1,
+        "io.join.slabs._SLAB_BYTES": 8000,
+        "runtime.budget.PROCESS_BYTES": 0,
+        "runtime.budget.THREAD_BYTES": 1,
+    }
+    for name, size in sizes.items():
+        monkeypatch.setattr(f"gpudss.{name}", size)
 
 
 @pytest.mark.parametrize(("threads", "memory"), [(1, None), (8, None), (2, 40_000)])
@@ -110,8 +119,8 @@ def test_the_plain_path_imports_nothing_heavy(tmp_path):
     (tmp_path / "s.tsv").write_text("sample\tpath\na\ta.cov.gz\n")
     code = "import sys; from gpudss.io.read import read_counts; read_counts(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "s.tsv"], text=True).split()
-    assert "pyarrow.csv" in loaded
-    assert not {"pandas", "scipy", "numba", "zarr", "fsspec", "pyarrow.compute"} & set(loaded)
+    assert "polars" in loaded
+    assert not {"pandas", "scipy", "numba", "zarr", "fsspec", "pyarrow", "needletail"} & set(loaded)
 
 
 # Selection
@@ -236,7 +245,7 @@ def test_merging_strands(tmp_path, small_steps, kind):
     samples = {"whole": whole, "part": resampled(whole, 1, share=0.6)}
     merged = resampled(sites, 2)
     paths = write_all(tmp_path, samples, kind) | {"merged": write(tmp_path, "bismark_merged", merged)}
-    counts = read_counts(paths, merge_strands=True)
+    counts = read_counts(paths, merge_strands=True, mod="5mC")
     moved = [[site._replace(pos=site.pos - (site.strand == "-")) for site in rows] for rows in samples.values()]
     assert [rows_of(counts, j) for j in range(3)] == [summed(rows) for rows in (*moved, merged)]
 
@@ -276,7 +285,7 @@ def renamed(sites, rename):
         (CPGS, shifted(CPGS, -1), "sites of sample odd .* lie one base before those of samples a, b"),
         (CPGS, shifted(CPGS, 1), "sites of samples a, b lie one base before those of sample odd"),
         (both_strands(CPGS), shifted(both_strands(CPGS), -1), "sites of sample odd .* one base before"),
-        (both_strands(CPGS), shifted(CPGS, 1), "before those of sample odd"),
+        (both_strands(CPGS), shifted(both_strands(CPGS), 1), "before those of sample odd"),
         (both_strands(CPGS), CPGS, "Sample odd .* one row for each CpG.*--merge-strands"),
         (CPGS, both_strands(CPGS), "but sample odd .* one for each strand"),
     ],

@@ -86,6 +86,38 @@ def _nanopolish(s):
     return [s.chr, s.pos - 1, s.pos - 3 + 2 * group, group, s.n * group, s.x * group, _share(s), "AATTA" + "CG" * group]
 
 
+def _moabs(s):
+    sides = ["+", s.n, s.x, "-", 0, 0]
+    return [s.chr, s.pos - 1, s.pos + 1, _share(s), s.n, s.x, "B" if s.strand == "+" else "-", "G", *sides]
+
+
+def haplotypes_of(s):
+    """Reads of both haplotypes, of the first and of the second. One read in three has no phase."""
+    return [(s.x, s.n), (s.x // 3, s.x // 3 + (s.n - s.x) // 2), (s.x // 2, s.x // 2 + (s.n - s.x) // 3)]
+
+
+def _methbat(s):
+    rows = (
+        [s.chr, s.pos - 1, s.pos, "m", 1000 * x // n, ".", f"{100 * x / n:.1f}", kind, n, x, n - x, 0, 0, 0.9, 0.05]
+        for kind, (x, n) in zip(("Total", "hap1", "hap2"), haplotypes_of(s), strict=True)
+        if n
+    )
+    return ["\n".join("\t".join(map(str, row)) for row in rows)]
+
+
+def _deepmod2(s):
+    return ["True", *(field for x, n in haplotypes_of(s) for field in (n, x, n - x, f"{x / max(n, 1):.4f}"))]
+
+
+def _rastair(s):
+    return [s.chr, s.pos - 1, s.pos, ".", _share(s, 2), s.strand, s.n - s.x, s.x, 9, 0, s.n + 9, "C/C", 99, 60, "REF"]
+
+
+def _nano(s):
+    h = (s.n - s.x) // 3
+    return [s.chr, s.pos - 1, s.strand, "CpG", f"{(s.x + h) / s.n:g}", s.n, f"{h / s.n:g}", f"{s.x / s.n:g}"]
+
+
 class Writer(NamedTuple):
     format: str
     file_name: str
@@ -104,6 +136,18 @@ _PACBIO_HEADER = "##pileup-mode=count\n#chrom begin end mod_score type cov mod_c
 _NANOPOLISH_HEADER = (
     "chromosome start end num_motifs_in_group called_sites called_sites_methylated methylated_frequency group_sequence"
 )
+
+_METHBAT_HEADER = (
+    "##methbat_version=1.0.0\n#chrom start end name score strand mod_score type cov mod_count unmod_count "
+    "inferred_unmod_count diff_base_count avg_mod_score avg_unmod_score"
+)
+_DEEPMOD_HEADER = "#chromosome position_before position {}ref_cpg" + "".join(
+    f" coverage{p} mod_coverage{p} unmod_coverage{p} mod_fraction{p}" for p in ("", "_phase1", "_phase2")
+)
+_RASTAIR_HEADER = (
+    "#chr start end name beta_est strand unmod mod no_snp snp coverage genotype gt_p_score gt_conf_score cpg"
+)
+_MOABS_HEADER = "#chrom start end ratio totalC methC strand next Plus totalC methC Minus totalC methC"
 
 # fmt: off
 WRITERS = {
@@ -152,6 +196,28 @@ WRITERS = {
         "dnmtools", "s.counts",
         lambda s: [s.chr, s.pos - 1, s.strand, {"CG": "CpG", "CHG": "CXG"}.get(s.context, "CHH"), _share(s, 6), s.n],
         "#DNMTOOLS 1.4.2\n#chr1 248956422\n#", has_context=True),
+    "dnmtools_nano": Writer("dnmtools", "s.counts", _nano),
+    "dnmtools_table": Writer("dnmtools_table", "s.txt", lambda s: [f"{s.chr}:{s.pos - 1}:+:CpG", s.n, s.x], "s"),
+    "united": Writer("united", "s.tsv", lambda s: [s.chr, s.pos, s.pos, s.strand, s.n, s.x, s.n - s.x],
+                     "chr start end strand coverage1 numCs1 numTs1"),
+    "biscuit_mergecg_counts": Writer("biscuit", "s.bed", lambda s: [*_methyldackel(1)(s), "C:0.500:2,G:.:0"]),
+    "modbam2bed_others": Writer(
+        "modbam2bed", "s.bed",
+        lambda s: _bed(s, "5mC", s.n + 3, _share(s), (s.n - s.x + 1) // 2, s.x, 2, 1, (s.n - s.x) // 2)),
+    "methylkit_fractions": Writer(
+        "methylkit", "s.txt", lambda s: [*_methylkit(s)[:5], _share(s, 6), f"{1 - s.x / s.n:f}"],
+        "chrBase chr base strand coverage freqC freqT"),
+    "home": Writer("home", "s.txt", lambda s: [s.chr, s.pos, s.strand, s.context, s.x, s.n], has_context=True),
+    "wgbs_tools": Writer("wgbs_tools", "s.bed", lambda s: [s.chr, s.pos - 1, s.pos + 1, s.x, s.n]),
+    "moabs": Writer("moabs", "s.G.bed", _moabs, _MOABS_HEADER),
+    "moabs_bases": Writer(
+        "moabs", "s.bed", lambda s: [*_moabs(s), _five_bases(s)], f"{_MOABS_HEADER} localSeq", has_context=True),
+    "rastair": Writer("rastair", "s.bed", _rastair, _RASTAIR_HEADER),
+    "methbat": Writer("methbat", "s.5mC.bed", _methbat, _METHBAT_HEADER),
+    "deepmod2": Writer("deepmod2", "s.per_site", lambda s: [s.chr, s.pos - 1, s.pos, s.strand, *_deepmod2(s)],
+                       _DEEPMOD_HEADER.format("strand ")),
+    "deepmod2_aggregated": Writer("deepmod2", "s.aggregated", lambda s: [s.chr, s.pos - 1, s.pos + 1, *_deepmod2(s)],
+                                  _DEEPMOD_HEADER.format("")),
     "nanopolish": Writer("nanopolish_frequency", "s.tsv", _nanopolish, _NANOPOLISH_HEADER),
     "dss": Writer("dss", "s.tsv", lambda s: [s.chr, s.pos, s.n, s.x], "chr pos N X"),
     "dss_renamed": Writer("dss", "s.tsv", lambda s: [s.x, s.pos, s.n - s.x, s.chr], "Meth Position Unmeth Chromosome"),

@@ -1,1 +1,1 @@
-"""The formats of count files, and the path from their text to rows."""
+"""What a count file is, and how its lines become columns of values."""

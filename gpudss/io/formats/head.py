@@ -1,6 +1,8 @@
 """The first lines of a count file, taken apart into titles, column names and rows."""
 
+import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 
@@ -9,6 +11,7 @@ from gpudss.io.fields import DELIMITERS, NUMBER, filled, shown, split_fields
 
 _ROWS = 64  # rows that recognition looks at
 _VOTERS = 20  # rows that choose the delimiter
+_PACKED = re.compile(r'"?[^\s:"]+:\d+:[-+]:C\w+"?([\t ,;])')  # dnmtools' chr1:108:+:CpG
 _NOT_ROWS = ("#", "track ", "track\t", "browser ", "browser\t")
 
 
@@ -18,12 +21,16 @@ class Head:
     delimiter: str
     preamble: list[str]  # every line above the rows
     line: int  # the first row's, counted from 1
-    size: int  # the preamble's bytes
     header: list[str]  # one name for each column, or none
     rows: list[list[str]]
     first_row: str
     width: int  # fields in a row, with empty ones at its end
     used: int  # fields in a row, without them
+    packed: bool = False  # whether a row starts with a site's four fields between colons, which `rows` has apart
+
+    @property
+    def whole_rows(self) -> list[list[str]]:
+        return [row for row in self.rows if len(row) >= self.used]
 
     def error(self, problem: str) -> InputError:
         return InputError.at(self.path, self.line, problem)
@@ -34,20 +41,24 @@ def is_remark(line: str) -> bool:
     return line.lstrip('" ').startswith(_NOT_ROWS)
 
 
-def only_comments(block: bytearray) -> bool:
-    return block.startswith(b"#") and all(line.startswith(b"#") for line in block.splitlines())
-
-
-def read_head(path: str | PathLike[str], block: bytearray, line: int = 1) -> Head:
-    """The head of a file, from the block that starts at `line` and holds its first rows."""
+def read_head(path: str | PathLike[str], blocks: Iterator[bytes]) -> tuple[Head, bytes]:
+    """The head of a file, taken from its blocks, and the first block of rows."""
+    block, line = next(blocks), 1
+    while _only_comments(block) and (following := next(blocks, None)):  # dnmtools lists every scaffold
+        block, line = following, line + len(block.splitlines())
     raw = _first_lines(block)
     lines = [line.decode(errors="replace").rstrip("\r\n") for line in raw]
     candidates = [line for line in lines if line.strip() and not is_remark(line)]
     voters = candidates[: _VOTERS // 2] + candidates[-_VOTERS // 2 :]
     votes = {mark: sum(_is_row(split_fields(line, mark), mark) for line in voters) for mark in DELIMITERS}
     delimiter = next(mark for mark in DELIMITERS if 2 * votes[mark] >= max(votes.values()))  # a title has spaces too
+    packed = {number: match[1] for number, line in enumerate(lines) if (match := _PACKED.match(line))}
+    delimiter = next(iter(packed.values()), delimiter)
     table = [[] if is_remark(line) else split_fields(line, delimiter) for line in lines]
     start = next((number for number, fields in enumerate(table) if _is_row(fields, delimiter)), None)
+    if packed:
+        start = min(packed)
+        table[start:] = [fields and fields[0].split(":") + fields[1:] for fields in table[start:]]
     if start is None:
         found = f"has no rows of counts; it begins {shown(candidates[0])}" if candidates else "is empty or all comments"
         raise InputError.at(path, None, f"{found}. Give a file with one row for each cytosine.")
@@ -59,15 +70,21 @@ def read_head(path: str | PathLike[str], block: bytearray, line: int = 1) -> Hea
     width = Counter(map(len, rows)).most_common(1)[0][0]
     used = max(len(filled(fields)) for fields in rows if len(fields) == width)
     header = _header(lines[:start], delimiter, rows, used, width)
-    size = sum(map(len, raw[:start]))
-    return Head(path, delimiter, lines[:start], line + start, size, header, rows, lines[start], width, used)
+    first_row = lines[start].replace('"', "") if packed else lines[start]
+    head = Head(path, delimiter, lines[:start], line + start, header, rows, first_row, width, used, bool(packed))
+    return head, block[sum(map(len, raw[:start])) :]
 
 
-def _first_lines(block: bytearray) -> list[bytearray]:
+def _only_comments(block: bytes) -> bool:
+    return block.startswith(b"#") and all(line.startswith(b"#") for line in block.splitlines())
+
+
+def _first_lines(block: bytes) -> list[bytes]:
     """Enough lines to recognise a file by, however many comments come first."""
-    lines = block[: 1 << 15].splitlines(keepends=True)
-    if len(block) > 1 << 15 and sum(not line.startswith(b"#") for line in lines) <= _ROWS:
-        lines = block.splitlines(keepends=True)
+    size = 1 << 13
+    while size < len(block) and sum(not line.startswith(b"#") for line in block[:size].splitlines()) <= _ROWS:
+        size *= 4
+    lines = block[:size].splitlines(keepends=True)
     comments = next((number for number, line in enumerate(lines) if not line.startswith(b"#")), 0)
     return lines[: comments + _ROWS]
 

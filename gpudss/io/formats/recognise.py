@@ -1,35 +1,40 @@
 """Which format a file has, and where its columns are."""
 
 import re
-from dataclasses import dataclass, field, replace
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudss.errors import InputError
 from gpudss.io.fields import NUMBER, THOUSANDS, plain_name, shown, to_number
-from gpudss.io.formats.catalogue import COLUMN_NAMES, DSS, FORMATS, NAMES, NOT_COUNTS, PATTERNS, Format
-from gpudss.io.formats.head import Head
+from gpudss.io.formats.catalogue import DNMTOOLS_TABLE, DSS, FORMATS, NAMES, NOT_COUNTS, PATTERNS, UNITED, Format
+from gpudss.io.formats.head import Head, read_head
+from gpudss.io.formats.layout import FileLayout
+from gpudss.io.formats.named import by_column_names, dnmtools_table
+from gpudss.io.text import LineError, TextFile
 
 _TRACK_CONTEXT = re.compile(r"^track.* (CpG|CHG|CHH) (merged )?methylation levels", re.IGNORECASE)
 _RENAME = "name its columns chr, pos (1-based), N (all reads) and X (methylated reads) in a header"
 
 
-@dataclass(frozen=True)
-class Layout:
-    """A format as one file has it."""
-
-    format: Format
-    places: tuple[int, ...]  # where each of the format's columns is in the file
-    notes: list[str] = field(default_factory=list)
-    named: bool = False  # whether the header has the format's own column names
-
-    @property
-    def columns(self) -> dict[str, int]:
-        """The place of each role."""
-        return {role: place for role, place in zip(self.format.roles, self.places, strict=True) if role != "other"}
+def peek(path: str | PathLike[str], format: str | None = None) -> FileLayout:
+    """The layout of a file, from its first lines. A pipe could not be read again."""
+    try:
+        with closing(TextFile(path).blocks(1 << 16)) as blocks:
+            return recognise(read_head(path, blocks)[0], format)
+    except LineError as error:
+        raise InputError.at(path, None, error.problem) from None
 
 
-def recognise(head: Head, name: str | None = None) -> Layout:
+def recognise(head: Head, name: str | None = None) -> FileLayout:
     """The layout of a file, within the format `name` if one is given. What cannot be decided is refused."""
-    if name in (None, DSS.name) and (named := _by_column_names(head, trust_start=name is not None)):
+    if name in (None, DNMTOOLS_TABLE.name) and head.packed:
+        return dnmtools_table(head)
+    if name in (None, DSS.name, UNITED.name) and (named := by_column_names(head, trust_start=name is not None)):
         return named
     formats = [format for format in FORMATS if name in (None, format.name)] + list(NOT_COUNTS)
     layouts = [layout for format in formats if (layout := _placed(format, head))]
@@ -41,21 +46,21 @@ def recognise(head: Head, name: str | None = None) -> Layout:
     if not fits and (grouped := [text for text in head.rows[0][1:3] if re.match(THOUSANDS, text)]):
         raise head.error(f"{shown(grouped[0])} seems to have thousands separators. Save numbers as plain digits.")
     if name is not None:
-        return _given(name, best if fits else [layout for layout in layouts if layout.format.name], fits, head)
+        layout = _given(name, best if fits else [layout for layout in layouts if layout.format.name], fits, head)
+        return _with_track_context(_with_right_scale(layout, head), head)
     if not fits:
         raise head.error(
             f"the format is not recognised from {shown(head.first_row)}. "
             f"Give a methylation caller's own output, or {_RENAME}, or give --format: {', '.join(NAMES)}."
         )
-    layout = _decided(best, head)
+    layout = _with_right_scale(_decided(best, head), head)
     _check_share(layout, head)
-    _check_percent(layout, head)
     if layout.format.caveat:
         layout.notes.append(layout.format.caveat)
     return _with_track_context(layout, head)
 
 
-def _given(name: str, best: list[Layout], fits: bool, head: Head) -> Layout:
+def _given(name: str, best: list[FileLayout], fits: bool, head: Head) -> FileLayout:
     if not best:
         raise head.error(f"{shown(head.first_row)} has not the columns of {name}. Check --format, or leave it out.")
     if not fits:
@@ -64,37 +69,10 @@ def _given(name: str, best: list[Layout], fits: bool, head: Head) -> Layout:
         if not best:
             raise head.error(f"{shown(head.first_row)} is not a row of {name}. Check --format, or leave it out.")
         best[0].notes.append(f"Its intervals are not as wide as those of {name}, so check that --format is right.")
-    return _with_track_context(best[0], head)
+    return best[0]
 
 
-def _by_column_names(head: Head, trust_start: bool) -> Layout | None:
-    """A table whose header names its columns. A `start` is a position if the table shows that it is 1-based."""
-    names = [plain_name(name) for name in head.header]
-    found = {}
-    for role, usual in COLUMN_NAMES.items():
-        if name := next((name for name in usual.split() if name in names), None):
-            found[role] = name
-    places = {role: names.index(name) for role, name in found.items()}
-    start, end = places.pop("start", None), places.pop("end", None)
-    if start is not None and (trust_start if end is None else all(row[start] == row[end] for row in _whole(head))):
-        places.setdefault("pos", start)
-    if "total" in places:
-        places.pop("unmethylated", None)
-    if not {"chr", "pos", "methylated"} <= places.keys() or not {"total", "unmethylated"} & places.keys():
-        return None
-    for place in range(head.used):  # contexts must not be mixed just because their column has an unusual name
-        if all(row[place].upper() in ("CG", "CPG", "CHG", "CHH") for row in _whole(head)) and place != places["chr"]:
-            places.setdefault("context", place)
-    if twice := [head.header[place] for place in places.values() if names[place] and names.count(names[place]) > 1]:
-        raise head.error(f"two columns are named {twice[0]!r}. Give each sample a file of its own.")
-    return Layout(replace(DSS, columns=" ".join(places)), tuple(places.values()))
-
-
-def _whole(head: Head) -> list[list[str]]:
-    return [row for row in head.rows if len(row) >= head.used]
-
-
-def _placed(format: Format, head: Head) -> Layout | None:
+def _placed(format: Format, head: Head) -> FileLayout | None:
     """Where the format's columns would be in the file, if it has the right number of them."""
     names = [plain_name(name) for name in head.header]
     by_name = [
@@ -102,24 +80,25 @@ def _placed(format: Format, head: Head) -> Layout | None:
     ]
     count = len(format.kinds)
     if len(by_name) == count:
-        return Layout(format, tuple(by_name), named=True)
+        return FileLayout(format, tuple(by_name), named=True)
     first = int(names[:1] == [""])  # row names
     if count <= head.used - first <= count + format.more:
-        return Layout(format, tuple(range(first, first + count)))
+        return FileLayout(format, tuple(range(first, first + count)))
     return None
 
 
-def _fitting_rows(layout: Layout, head: Head) -> int:
+def _fitting_rows(layout: FileLayout, head: Head) -> int:
     patterns = [(place, PATTERNS[kind]) for place, kind in zip(layout.places, layout.format.kinds, strict=True)]
-    rows, columns, widths = _whole(head), layout.columns, layout.format.widths
+    rows, columns, widths = head.whole_rows, layout.columns, layout.format.widths
     for place, pattern in reversed(patterns):
-        rows = [row for row in rows if pattern.fullmatch(row[place])]
+        fitting = set(filter(pattern.fullmatch, {row[place] for row in rows}))
+        rows = [row for row in rows if row[place] in fitting]
     if widths:
         rows = [row for row in rows if to_number(row[columns["end"]]) - to_number(row[columns["pos"]]) in widths]
     return len(rows)
 
 
-def _decided(layouts: list[Layout], head: Head) -> Layout:
+def _decided(layouts: list[FileLayout], head: Head) -> FileLayout:
     """One of the layouts that fit equally well."""
     if layouts[0].format is DSS:
         names = f"the header {', '.join(head.header)}" if head.header else "no header"
@@ -128,7 +107,9 @@ def _decided(layouts: list[Layout], head: Head) -> Layout:
             f"If they are chr, pos, N, X in that order, give --format dss. Otherwise {_RENAME}."
         )
     layouts = [layout for layout in layouts if layout.named] or layouts
-    at_zero = [layout for layout in layouts if any(row[layout.columns["pos"]] == "0" for row in _whole(head))]
+    tools = [layout.format.name for layout in layouts]
+    layouts = [layouts[tools.index(name)] for name in dict.fromkeys(tools)]
+    at_zero = [layout for layout in layouts if any(row[layout.columns["pos"]] == "0" for row in head.whole_rows)]
     layouts = [layout for layout in layouts if layout.format.zero_based or layout not in at_zero] or layouts
     track = [" ".join(line.replace('"', " ").split()) for line in head.preamble]
     for clues in (track, [Path(head.path).name]):
@@ -141,7 +122,7 @@ def _decided(layouts: list[Layout], head: Head) -> Layout:
             for layout in layouts
         }
         raise head.error(
-            "neither its rows nor its name show which format it has, and a wrong guess would misplace every site. "
+            "neither its rows nor its name show which format it has, and a wrong guess would misread every site. "
             f"Give --format, or a format column in the sample sheet: {', '.join(choices.values())}."
         )
     return layouts[0]
@@ -154,21 +135,21 @@ def _has_sign(format: Format, clue: str, is_line: bool) -> bool:
     return bool((re.match if is_line else re.search)(format.sign, clue, re.IGNORECASE))
 
 
-def _read_alike(layouts: list[Layout]) -> bool:
+def _read_alike(layouts: list[FileLayout]) -> bool:
     return all(
         (layout.columns, layout.format.zero_based) == (layouts[0].columns, layouts[0].format.zero_based)
         for layout in layouts
     )
 
 
-def _check_share(layout: Layout, head: Head) -> None:
+def _check_share(layout: FileLayout, head: Head) -> None:
     """Where a row has both counts and their ratio, they must agree: other tables have the same shape."""
     columns = layout.columns
     share = columns.get("percent", columns.get("fraction"))
     if share is None or "methylated" not in columns:
         return
     places = (share, columns["methylated"], columns.get("unmethylated", columns.get("total", 0)))
-    rows = [row for row in _whole(head) if all(NUMBER.fullmatch(row[place]) for place in places)]
+    rows = [row for row in head.whole_rows if all(NUMBER.fullmatch(row[place]) for place in places)]
     numbers = [[to_number(row[place]) for place in places] for row in rows]
     values = [(ratio, a, b) for ratio, a, b in numbers if a > 0 and b > 0 and a != b]
     scale = 100 if "percent" in columns else 1
@@ -195,20 +176,35 @@ def _check_share(layout: Layout, head: Head) -> None:
     layout.notes.append(f"Column {share + 1} does not agree with the counts in {which}; the counts are used.")
 
 
-def _check_percent(layout: Layout, head: Head) -> None:
-    """Where the methylated count is rebuilt from a percentage, fractions in its place would all round to no reads."""
+def _with_right_scale(layout: FileLayout, head: Head) -> FileLayout:
+    """Where the methylated count is rebuilt from a percentage, fractions in its place would give a hundredth of it."""
     columns = layout.columns
     if "percent" not in columns or "methylated" in columns:
-        return
-    values = [(to_number(row[columns["percent"]]), to_number(row[columns["total"]])) for row in _whole(head)]
-    if all(share <= 1 for share, _ in values) and any(0 < share < 1 and total < 50 for share, total in values):
+        return layout
+
+    def numbers(role: str) -> NDArray[np.float64]:
+        return np.array([to_number(row[columns[role]]) for row in head.whole_rows])
+
+    shares, totals = numbers("percent"), numbers("total")
+    if np.any(shares > 1):
+        return layout
+    if "remainder" in columns:
+        if np.mean(abs(shares + numbers("remainder") - 1) < 0.02) <= 0.5:
+            return layout
+        format = replace(layout.format, columns=layout.format.columns.replace("percent", "fraction"))
+        return replace(layout, format=format, notes=[*layout.notes, "Its shares add up to 1, so they are fractions."])
+    # A percentage that is not 0 stands for a whole number of reads, and for one at least.
+    reads = shares * totals / 100
+    uneven = (abs(reads - np.rint(reads)) > totals / 2000 + 0.01)[(shares > 0) & (shares < 1)]
+    if np.any((reads > 0) & (reads < 0.5)) or 4 * np.count_nonzero(uneven) > len(uneven):
         raise head.error(
             f"it looks like {layout.format.title}, but column {columns['percent'] + 1} holds fractions, not "
             f"percentages. Multiply it by 100, or {_RENAME}."
         )
+    return layout
 
 
-def _with_track_context(layout: Layout, head: Head) -> Layout:
+def _with_track_context(layout: FileLayout, head: Head) -> FileLayout:
     for line in head.preamble:
         if match := _TRACK_CONTEXT.match(line):
             return replace(layout, format=replace(layout.format, context=match[1].upper().replace("P", "")))

@@ -7,24 +7,29 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.data.sites import POSITION_MASK
+from gpudss.data.sites import unpack_keys
 from gpudss.data.storage import MAX_DEPTH, compact_dtype
 from gpudss.errors import InputError
-from gpudss.io.join.runs import FENCE, Piece
-from gpudss.io.join.sample import Sample
-from gpudss.io.join.selection import Block
+from gpudss.io.join.lane import Lane
+from gpudss.io.join.rows import FENCE, Rows
+from gpudss.io.join.selection import SiteBlock
 
 END = 1 << 62  # above every key
 _LONGEST_REPEAT = 256  # bases of CGCG... within which rows without a strand are paired
+MARGIN = _LONGEST_REPEAT + 2  # how far beyond its range a join looks
+_TABLE_KEYS, _TABLE_KEYS_A_ROW = 6_000_000, 256  # the widest range of keys that is joined through a table
 
 # What joining counts, besides rows left out.
 SUMMED, UNPAIRED = "summed", "unpaired"
 
 
-def key_ranges(samples: Sequence[Sample], rows: int) -> list[tuple[int, int]]:
-    """Ranges of keys that cover every site, each with about `rows` rows of all samples together."""
-    step = max(rows // FENCE, 1)
-    fences = np.sort(np.concatenate([sample.runs.fences for sample in samples]))
+def key_ranges(lanes: Sequence[Lane], cells: int) -> list[tuple[int, int]]:
+    """Ranges of keys that cover every site, each with about `cells` sites times lanes."""
+    fences = np.sort(np.concatenate([lane.rows.fences for lane in lanes]))
+    middle = fences[len(fences) // 2 :][: len(lanes) + 1].tolist() or [0]
+    keys = np.sort(np.concatenate([lane.rows.between(middle[0], middle[-1] + FENCE).keys for lane in lanes]))
+    filled = min((len(keys) + 1) / (np.count_nonzero(starts_of(keys)) * len(lanes) + 1), 1)  # the cells with a row
+    step = max(int(cells * filled) // FENCE, 1)
     return list(pairwise([0, *dict.fromkeys(fences[step::step].tolist()), END]))
 
 
@@ -35,68 +40,94 @@ def starts_of(keys: NDArray[np.int64]) -> NDArray[np.bool_]:
     return starts
 
 
-def join(samples: Sequence[Sample], low: int, high: int) -> tuple[Block, Counter[str]]:
-    """The sites in a range of keys, with the number of repeated rows that each sample had, by its name."""
-    pairing = any(sample.needs_pairing for sample in samples)
+def join(samples: Sequence[Sequence[Lane]], low: int, high: int) -> tuple[SiteBlock, Counter[str]]:
+    """The sites in a range of keys, from each sample's lanes, with the repeated rows that each sample had."""
     tally: Counter[str] = Counter()
-    if pairing:
-        seconds, tally[UNPAIRED] = _second_of_pairs(samples, low, high)
+    if any(lane.choice.needs_pairing for lanes in samples for lane in lanes):
+        near = (lane.rows.between(low - MARGIN, high + MARGIN).keys for lanes in samples for lane in lanes)
+        keys = np.sort(np.concatenate(list(near)))
+        keys = keys[starts_of(keys)]
+        second, doubtful = second_of_pairs(keys)
+        seconds, tally[UNPAIRED] = keys[second], int(np.count_nonzero(doubtful & (keys >= low) & (keys < high)))
         low, high = (bound + int(bound in seconds) for bound in (low, high))  # a pair stays with its first site
-    pieces = []
-    for sample in samples:
-        rows = sample.runs.between(low, high)
-        piece = _summed(rows, sample)
-        if repeats := len(rows.keys) - len(piece.keys):
-            tally[f"{SUMMED} {sample.name}"] = repeats
-        if sample.needs_pairing:
-            piece = _summed(piece._replace(keys=piece.keys - np.isin(piece.keys, seconds)), sample)
-        pieces.append(piece)
-    return _aligned(pieces), tally
+    joined = []
+    for lanes in samples:
+        parts = []
+        for lane in lanes:
+            given = lane.rows.between(low, high)
+            rows = _summed(given, lane)
+            if len(lane.choice.summands) < 2:
+                tally[f"{SUMMED} {lane.sample}"] += len(given.keys) - len(rows.keys)
+            if lane.choice.needs_pairing:
+                rows = _summed(rows._replace(keys=rows.keys - np.isin(rows.keys, seconds)), lane)
+            parts.append(rows)
+        rows = parts[0] if len(parts) == 1 else _summed(Rows.join(parts).in_order(), lanes[0])
+        if any(len(lane.choice.summands) > 1 for lane in lanes):
+            # A site without a row for the first modification has no total, and separate files may differ in depth.
+            rows = rows._replace(methylated=np.minimum(rows.methylated, rows.total)).take(np.flatnonzero(rows.total))
+        joined.append(rows)
+    return _aligned(joined), tally
 
 
-def _summed(piece: Piece, sample: Sample) -> Piece:
-    """One row for each key."""
-    starts = starts_of(piece.keys)
-    if starts.all():
-        return piece
-    first = np.flatnonzero(starts)
-    methylated, total = (np.add.reduceat(counts, first, dtype=np.uint64) for counts in piece[1:])
-    if total.max() > MAX_DEPTH:
-        pos = piece.keys[first[total.argmax()]] & POSITION_MASK
-        problem = f"the rows at position {pos} add up to more than the limit of {MAX_DEPTH:,} reads. Check them."
-        raise InputError.at(sample.path, None, problem)
-    dtype = compact_dtype(total.max())
-    return Piece(piece.keys[first], methylated.astype(dtype), total.astype(dtype))
-
-
-def _aligned(pieces: Sequence[Piece]) -> Block:
-    if all(np.array_equal(piece.keys, pieces[0].keys) for piece in pieces[1:]):
-        return Block(pieces[0].keys, np.stack([p.methylated for p in pieces]), np.stack([p.total for p in pieces]))
-    keys = np.concatenate([piece.keys for piece in pieces])
-    order = np.argsort(keys, kind="stable")  # merges the sorted pieces, rather than sorting afresh
-    starts = starts_of(keys := keys.take(order))
-    keys, ranks, site = keys.take(np.flatnonzero(starts)), starts.astype(np.int64), np.empty_like(order)
-    ranks[0] = 0
-    site[order] = np.cumsum(ranks, out=ranks)
-    methylated, total = np.zeros((2, len(pieces), len(keys)), np.result_type(*{piece.total.dtype for piece in pieces}))
-    bounds = pairwise(accumulate((len(piece.keys) for piece in pieces), initial=0))
-    for piece, x, n, (start, stop) in zip(pieces, methylated, total, bounds, strict=True):
-        x[site[start:stop]], n[site[start:stop]] = piece.methylated, piece.total
-    return Block(keys, methylated, total)
-
-
-def _second_of_pairs(samples: Sequence[Sample], low: int, high: int) -> tuple[NDArray[np.int64], int]:
-    """The minus-strand CpG sites around a range, judged from all samples' positions, and the doubtful sites within it.
+def second_of_pairs(keys: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which of the sorted, distinct sites of CpGs are on the minus strand, and which are in doubt.
 
     Neighbouring positions pair up as C and G. In a stretch of odd length one partner is missing and nothing shows
     which, so it is left as it is.
     """
-    margin = _LONGEST_REPEAT + 2
-    keys = np.sort(np.concatenate([sample.runs.between(low - margin, high + margin).keys for sample in samples]))
-    keys = keys[starts_of(keys)]
     first = np.flatnonzero(starts_of(keys - np.arange(len(keys))))
     lengths = np.diff(first, append=len(keys))
     length, place = np.repeat(lengths, lengths), np.arange(len(keys)) - np.repeat(first, lengths)
     paired = (length % 2 == 0) & (length <= _LONGEST_REPEAT)
-    doubtful = ~paired & (length > 1) & (keys >= low) & (keys < high)
-    return keys[paired & (place % 2 == 1)], int(np.count_nonzero(doubtful))
+    return paired & (place % 2 == 1), ~paired & (length > 1)
+
+
+def _summed(rows: Rows, lane: Lane) -> Rows:
+    """One row for each key."""
+    starts = starts_of(rows.keys)
+    if starts.all():
+        return rows
+    first = np.flatnonzero(starts)
+    # Differences of running sums, which are far quicker than reduceat's many short sums.
+    last = np.append(first[1:], len(starts)) - 1
+    methylated, total = (np.diff(counts.cumsum(dtype=np.int64).take(last), prepend=0) for counts in rows[1:])
+    if (deepest := max(total.max(), methylated.max())) > MAX_DEPTH:
+        pos = unpack_keys(rows.keys[first[total.argmax()]])[1]
+        problem = f"the rows at position {pos} add up to more than the limit of {MAX_DEPTH:,} reads. Check them."
+        raise InputError.at(lane.choice.entry.path, None, problem)
+    dtype = compact_dtype(deepest)
+    return Rows(rows.keys.take(first), methylated.astype(dtype), total.astype(dtype))
+
+
+def _aligned(samples: Sequence[Rows]) -> SiteBlock:
+    keys = [rows.keys for rows in samples]
+    if all(np.array_equal(own, keys[0]) for own in keys[1:]):
+        return SiteBlock(keys[0], np.stack([s.methylated for s in samples]), np.stack([s.total for s in samples]))
+    low, high = min(own[0] for own in keys if len(own)), max(own[-1] for own in keys if len(own))
+    narrow = high - low < min(_TABLE_KEYS, _TABLE_KEYS_A_ROW * sum(map(len, keys)))
+    sites, places = _union_by_table(keys, low, high) if narrow else _union_by_sorting(keys)
+    methylated, total = np.zeros((2, len(samples), len(sites)), np.result_type(*{s.total.dtype for s in samples}))
+    for rows, place, x, n in zip(samples, places, methylated, total, strict=True):
+        place = place.astype(np.intp, copy=False)
+        x[place], n[place] = rows.methylated, rows.total
+    return SiteBlock(sites, methylated, total)
+
+
+_Union = tuple[NDArray[np.int64], list[NDArray[np.integer]]]  # the distinct keys, and where each sample's are in them
+
+
+def _union_by_table(keys: Sequence[NDArray[np.int64]], low: int, high: int) -> _Union:
+    offsets, marked = [own - low for own in keys], np.zeros(high - low + 1, bool)
+    for own in offsets:
+        marked[own] = True
+    sites, places = np.flatnonzero(marked), np.empty(len(marked), np.int32)
+    places[sites] = np.arange(len(sites), dtype=np.int32)
+    return sites + low, [places.take(own) for own in offsets]
+
+
+def _union_by_sorting(keys: Sequence[NDArray[np.int64]]) -> _Union:
+    every = np.concatenate(keys)
+    order = np.argsort(every, kind="stable")  # merges the sorted parts, rather than sorting afresh
+    starts, places = starts_of(every := every.take(order)), np.empty_like(order)
+    places[order] = starts.cumsum() - 1
+    return every[starts], [places[start:stop] for start, stop in pairwise(accumulate(map(len, keys), initial=0))]

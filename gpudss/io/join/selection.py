@@ -10,18 +10,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.data.sites import KEY_SHIFT
+from gpudss.data.sites import pack_keys, unpack_keys
 from gpudss.errors import InputError
 from gpudss.io.bed import Intervals, read_bed
 from gpudss.io.fields import listed
 from gpudss.io.join.chromosomes import Chromosomes, common_name
+from gpudss.io.vcf import read_mask
 
 logger = logging.getLogger(__name__)
 
 # The reasons for leaving something out. A row is one sample's counts at a site.
 OTHER_MODIFICATION = "rows of another modification"
 OTHER_CONTEXT = "rows of another context"
-OTHER_HAPLOTYPE = "rows of a single haplotype"
+OTHER_HAPLOTYPE = "rows of another haplotype"
+MISCALLED = "rows where most reads have another base"
+NOT_IN_GENOME = "rows on chromosomes that the genome lacks"
+NO_CYTOSINE = "rows where the genome has no cytosine"
 OTHER_MOTIF = "rows repeated under a second motif"
 NO_READS = "rows without reads"
 OTHER_CHROMOSOME = "rows on other chromosomes"
@@ -43,12 +47,11 @@ def sift(kept: NDArray[np.bool_], unwanted: Iterable[tuple[str, NDArray[np.bool_
     return left_out
 
 
-def report(left_out: Counter[str], sites: int, doubts: Iterable[str]) -> None:
+def report(left_out: Counter[str], sites: int, doubts: Iterable[str], hint: str = "") -> None:
     """Log what was left out, and what the user should check."""
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
     if not sites:
-        hint = " --context chooses the context." if left_out[OTHER_CONTEXT] else ""
-        logger.warning(f"No site passed. Left out {reasons or 'nothing'}.{hint}")
+        logger.warning(f"No site passed. Left out {reasons or 'nothing'}. {hint}".rstrip())
     elif reasons:
         logger.info(f"Left out {reasons}.")
     for doubt in doubts:
@@ -56,15 +59,15 @@ def report(left_out: Counter[str], sites: int, doubts: Iterable[str]) -> None:
 
 
 @dataclass(eq=False)
-class Block:
+class SiteBlock:
     """Rising site keys with (samples, sites) counts."""
 
     keys: NDArray[np.int64]
     methylated: NDArray[Any]
     total: NDArray[Any]
 
-    def where(self, kept: NDArray[np.bool_]) -> "Block":
-        return Block(self.keys[kept], self.methylated.compress(kept, axis=1), self.total.compress(kept, axis=1))
+    def where(self, kept: NDArray[np.bool_]) -> "SiteBlock":
+        return SiteBlock(self.keys[kept], self.methylated.compress(kept, axis=1), self.total.compress(kept, axis=1))
 
 
 class _Regions:
@@ -72,7 +75,7 @@ class _Regions:
 
     def __init__(self, bed: Intervals, chromosomes: Chromosomes) -> None:
         self.bed = bed
-        base = chromosomes.numbers(bed.chromosomes)[bed.numbers] << KEY_SHIFT
+        base = pack_keys(chromosomes.numbers(bed.chromosomes), 0)[bed.numbers]
         order = np.argsort(base + bed.starts)
         self._starts = (base + bed.starts)[order]
         self._reach = np.maximum.accumulate(np.append(-1, (base + bed.ends)[order]))
@@ -94,7 +97,8 @@ class Places:
         self._names = names
         self._numbers = None if names is None else chromosomes.numbers(names)
         self._include, self._exclude = (
-            None if path is None else _Regions(read_bed(path), chromosomes) for path in (include, exclude)
+            None if path is None else _Regions(read(path), chromosomes)
+            for read, path in ((read_bed, include), (read_mask, exclude))
         )
 
     def __bool__(self) -> bool:
@@ -103,7 +107,7 @@ class Places:
     def unwanted(self, keys: NDArray[np.int64]) -> Iterable[tuple[str, NDArray[np.bool_]]]:
         """Each reason for leaving keys out, with the keys that it applies to."""
         if self._numbers is not None:
-            yield OTHER_CHROMOSOME, ~np.isin(keys >> KEY_SHIFT, self._numbers)
+            yield OTHER_CHROMOSOME, ~np.isin(unpack_keys(keys)[0], self._numbers)
         if self._include is not None:
             yield NOT_INCLUDED, ~self._include.hold(keys)
         if self._exclude is not None:
@@ -154,7 +158,7 @@ class Depths:
     def __bool__(self) -> bool:
         return bool(self.least or self.most or self.samples)
 
-    def apply(self, block: Block) -> tuple[Block, Counter[str]]:
+    def apply(self, block: SiteBlock) -> tuple[SiteBlock, Counter[str]]:
         """The block without the rows and sites that fail, and how many did. Sites left with no reads go too."""
         left_out: Counter[str] = Counter()
         if not self:
@@ -169,4 +173,4 @@ class Depths:
         enough = covering >= (self.samples or 1)
         if self.samples:
             left_out[FEW_SAMPLES] = int(np.count_nonzero(covering) - np.count_nonzero(enough))
-        return Block(block.keys, block.methylated * kept, block.total * kept).where(enough), left_out
+        return SiteBlock(block.keys, block.methylated * kept, block.total * kept).where(enough), left_out

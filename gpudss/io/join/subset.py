@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.data.counts import Counts
-from gpudss.data.sites import Sites
 from gpudss.data.storage import SiteSubset
-from gpudss.io.join.assemble import Assembly
-from gpudss.io.join.selection import Block, Depths, Places, report, sift
-from gpudss.runtime.threads import Progress, affordable_threads, threaded_map
+from gpudss.io.join.assemble import Assembly, KeptBlock
+from gpudss.io.join.selection import Depths, Places, SiteBlock, report, sift
+from gpudss.runtime.budget import Budget
+from gpudss.runtime.threads import Progress, threaded_map
 
 _BLOCK_CELLS = 1 << 22
 
@@ -37,34 +37,31 @@ def listed_sites(chosen: Counts, threads: int) -> Counts:
     index = np.concatenate(list(threaded_map(covered, range(0, len(chosen), step), threads)))
     if len(index) == len(chosen):
         return chosen
-    offsets = index.searchsorted(chosen.sites.offsets.astype(np.uint32))
-    sites = Sites(chosen.sites.chromosomes, offsets, chosen.sites.pos[index])
-    return Counts.of(sites, SiteSubset(chosen.cells, index), chosen.samples, chosen.covariates, chosen.provenance)
+    cells = SiteSubset(chosen.cells, index)
+    return Counts.of(chosen.sites.take(index), cells, chosen.samples, chosen.covariates, chosen.provenance)
 
 
 def _step(counts: Counts) -> int:
     return counts.cells.grain or max(_BLOCK_CELLS // len(counts.samples), 1)
 
 
-def select_sites(
-    counts: Counts, places: Places, depths: Depths, threads: int, budget: int, progress: Progress | None
-) -> Counts:
+def select_sites(counts: Counts, places: Places, depths: Depths, budget: Budget, progress: Progress | None) -> Counts:
     """A copy of the wanted sites, in memory or a temporary file. `places` numbers chromosomes as `counts` does."""
     doubts = places.check_names(list(counts.sites.chromosomes))
-    step = _step(counts)
+    step, assembly = _step(counts), Assembly(len(counts.samples), budget)
 
-    def selected(start: int) -> tuple[Block | None, Counter[str]]:
+    def selected(start: int) -> tuple[KeptBlock | None, Counter[str]]:
         stop = min(start + step, len(counts))
         keys, kept = counts.sites.keys(start, stop), np.ones(stop - start, bool)
         lost = sift(kept, ((reason.replace("rows", "sites"), out) for reason, out in places.unwanted(keys)))
         if not kept.any():
             return None, lost
-        block, failed = depths.apply(Block(keys, *counts.cells.read(start, stop)).where(kept))
-        return block, lost + failed
+        block, failed = depths.apply(SiteBlock(keys, *counts.cells.read(start, stop)).where(kept))
+        return assembly.keep(block), lost + failed
 
-    assembly, starts = Assembly(len(counts.samples), budget, budget // 8), range(0, len(counts), step)
+    starts = range(0, len(counts), step)
     left_out: Counter[str] = Counter()
-    with closing(threaded_map(selected, starts, affordable_threads(threads, budget))) as blocks:
+    with closing(threaded_map(selected, starts, budget.threads)) as blocks:
         for done, (block, lost) in enumerate(blocks, 1):
             if block is not None:
                 assembly.add(block)

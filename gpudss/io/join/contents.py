@@ -1,0 +1,111 @@
+"""Whether the samples count one thing: one context, one modification, and something at all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gpudss.data.counts import Counts
+from gpudss.errors import InputError
+from gpudss.io.fields import listed
+from gpudss.io.formats.labels import BISULFITE
+from gpudss.io.join.lane import Lane, holdings
+from gpudss.io.join.selection import BY_PLACE
+
+_PROBES, _PROBE_SITES, _PROBE_CELLS = 16, 4096, 1 << 18
+_SIDE, _CROWDED = 3, 60  # sites on each side of one, and the most bases that they span where contexts are mixed
+
+
+def check_contents(lanes: Sequence[Lane]) -> list[str]:
+    """Refuse samples that count different things, or nothing. Returns lesser doubts."""
+    filled = [lane for lane in lanes if len(lane.rows)]
+    _refuse_empty(lanes, {lane.sample for lane in filled})
+    contexts = {lane.choice.context: lane for lane in filled if lane.choice.context not in (None, "all")}
+    mods = {lane.choice.mod: lane for lane in filled if lane.choice.mod}
+    doubts = []
+    for kinds, remedy in ((contexts, "Give files of one context."), (mods, "Choose one with --mod.")):
+        if len(kinds) > 1:
+            (first, one), (second, other), *_ = kinds.items()
+            problem = f"Sample {one} counts {first} and sample {other} counts {second}."
+            if not kinds.keys() <= {"5mC", "modC", BISULFITE}:
+                raise InputError(f"{problem} {remedy}")
+            doubts.append(f"{problem} Where there is 5hmC, these differ.")
+    return doubts + _check_sums(filled) + _check_against_bisulfite(filled)
+
+
+def _refuse_empty(lanes: Sequence[Lane], filled: set[str]) -> None:
+    empty = [lane for lane in lanes if lane.sample not in filled and not any(lane.left_out[why] for why in BY_PLACE)]
+    if not empty or len({lane.sample for lane in lanes}) == 1:
+        return
+    if not filled and (held := holdings(empty)):
+        raise InputError(f"No file has a row of {_asked(empty[0])}. {held}")
+    if filled:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in empty[0].left_out.items())
+        held = holdings(empty[:1]) or "Check the file."
+        raise InputError(f"Sample {empty[0]} has no sites: it has only {reasons}. {held} Or leave the sample out.")
+
+
+def _asked(lane: Lane) -> str:
+    choice = lane.choice
+    return " in ".join(name for name in (choice.mod, choice.context, choice.haplotype) if name and name != "all")
+
+
+def _check_sums(lanes: Sequence[Lane]) -> list[str]:
+    """A sum needs the rows of its first modification, which have the total, and should have the others'."""
+    held: dict[str, set[str]] = {}
+    for lane in lanes:
+        held.setdefault(lane.sample, set()).update(lane.seen.get("mod", lane.choice.summands))
+    lacking = []
+    for lane in lanes:
+        if absent := [name for name in lane.choice.summands if name not in held[lane.sample]]:
+            if absent[0] == lane.choice.summands[0]:
+                raise InputError(f"Sample {lane} has no rows of {absent[0]}. {holdings([lane])}")
+            lacking.append(f"{absent[0]} in {lane.sample}")
+    return [f"There are no rows of {listed(lacking)}, so they add nothing to the sum."] if lacking else []
+
+
+def _check_against_bisulfite(lanes: Sequence[Lane]) -> list[str]:
+    converted = next((lane for lane in lanes if not lane.choice.format.long_reads), None)
+    direct = next((lane for lane in lanes if lane.choice.has_5hmc), None)
+    if not converted or not direct:
+        return []
+    fact = f"Sample {converted} is taken as bisulfite data, which count 5hmC as methylated"
+    if direct.choice.mod == BISULFITE:
+        default = f"{fact}, so {BISULFITE} is read for {direct.sample} and its like. --mod 5mC reads 5mC alone."
+        return [] if direct.choice.selection.mod else [default]
+    problem = f"{fact}, but {direct.choice.mod} alone is read for {direct.sample}."
+    if not direct.choice.selection.mod:  # the former came through a pipe, so its format was not known in time
+        raise InputError(f"{problem} Give --mod {BISULFITE}.")
+    return [f"{problem} --mod {BISULFITE} compares like with like."]
+
+
+def refuse_mixed_contexts(counts: Counts, lanes: Sequence[Lane]) -> None:
+    """Stop where rows without a context are evidently every cytosine, with the CpGs among them."""
+    unlabelled = [lane for lane in lanes if lane.choice.may_mix_contexts]
+    if unlabelled and _are_mixed(counts):
+        fullest = max(unlabelled, key=lambda lane: len(lane.rows))
+        raise InputError(
+            f"Sample {fullest} seems to hold every cytosine, not CpGs alone: its methylated sites stand singly among "
+            "close, unmethylated ones. Testing them together would hide differences, and the rows do not show their "
+            "context. Give --genome FASTA, or make the files for one context (Bismark without --CX, modkit with "
+            "--cpg). Only if they do hold one context, give --context all."
+        )
+
+
+def _are_mixed(counts: Counts) -> bool:
+    """Within one context, methylated sites come in stretches. Among all cytosines, CpGs stand out one by one."""
+    size = min(max(_PROBE_CELLS // len(counts.samples), 256), _PROBE_SITES)
+    sites = high = alone = 0
+    for start in range(0, len(counts), max(len(counts) // _PROBES, size)):
+        stop = min(start + size, len(counts))
+        if stop - start <= 2 * _SIDE:
+            break
+        methylated, total = (part.sum(axis=0, dtype=np.int64) for part in counts.cells.read(start, stop))
+        keys, levels = counts.sites.keys(start, stop), methylated / np.maximum(total, 1)
+        surely_high = ((methylated >= 5) & (levels >= 0.6))[_SIDE:-_SIDE]
+        low_around = sliding_window_view((levels <= 0.15) & (total > 0), 2 * _SIDE + 1).sum(axis=1) > _SIDE
+        crowded = keys[2 * _SIDE :] - keys[: -2 * _SIDE] <= _CROWDED
+        sites += int((total >= 5).sum())
+        high += int(surely_high.sum())
+        alone += int((surely_high & low_around & crowded).sum())
+    return alone >= max(20, 0.3 * high, 0.005 * sites)
