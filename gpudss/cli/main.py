@@ -1,74 +1,72 @@
-"""The gpudss command: its verbs, and how it ends."""
+"""How the gpudss command starts and ends. It imports little, so that it handles signals from its first moments."""
 
+import errno
 import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
-
-import gpudss
-from gpudss.cli import demo, doctor, reading, regions, report, run, simulate
-from gpudss.cli.console import show_notes
 from gpudss.errors import GpudssError
+from gpudss.io.stopping import handling, stop
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_COMMANDS: list[Callable[..., None]] = [
-    run.run, demo.demo, regions.regions, report.report, report.plot, report.annotate, report.tracks,
-    reading.import_counts, reading.convert, simulate.simulate, doctor.doctor,
-]  # fmt: skip
-for _command in _COMMANDS:
-    app.command(_command.__name__.removesuffix("_counts"), short_help=_command.__doc__)(_command)
+if sys.platform == "linux":
+    import resource
 
-# Options that take several words, with the most that each takes. The parser wants the option before each word.
-_SEVERAL = {"--group1": sys.maxsize, "--group2": sys.maxsize, "--compare": 3}
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"gpudss {gpudss.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Find differentially methylated loci and regions in bisulfite and nanopore counts."""
-
-
-def _spread(arguments: Sequence[str]) -> Iterator[str]:
-    option, left = "", 0
-    for word in arguments:
-        name, equals, _ = word.partition("=")
-        if name in _SEVERAL:
-            option, left = name, _SEVERAL[name] - len(equals)
-            if equals:
-                yield word
-        elif left and not word.startswith("--"):
-            yield f"{option}={word}"
-            left -= 1
-        else:
-            yield word
-            left = 0
+_NO_MEMORY = "The machine ran out of memory. Give a smaller --memory, so that more goes to temporary files."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    show_notes()
-    # A batch queue ends a job with SIGTERM. As an exception, it removes the partial outputs on its way out.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        app(list(_spread(sys.argv[1:] if arguments is None else arguments)), prog_name="gpudss")
-    except GpudssError as error:
-        sys.exit(f"error: {error}")
-    except MemoryError:
-        sys.exit("error: The machine ran out of memory. Give a smaller --memory, so that more goes to temporary files.")
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    with handling(stop):
+        try:
+            from gpudss.cli.commands import dispatch
+
+            show_notes()
+            dispatch(sys.argv[1:] if arguments is None else arguments)
+        except (SystemExit, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # a library written in Rust raises one that is no Exception
+            if (message := _explanation(error)) is None:
+                raise
+            sys.exit(f"error: {message}")
+
+
+def show_notes() -> None:
+    from gpudss.cli import console
+
+    console.show_notes()
+
+
+def _explanation(error: BaseException) -> str | None:
+    """What to tell the user; None for a fault in gpudss, which keeps its traceback."""
+    if isinstance(error, GpudssError):
+        return str(error)
+    # At this limit a library fails in its own way: to load, to start a thread, or with an error about something else.
+    if limit := _address_space():
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        return (
+            f"gpudss failed ({lines[-1]}) with its address space limited to {limit / 1e6:,.0f} MB, as by ulimit -v. "
+            "That limit counts far more than the memory in use. Raise it, or give fewer --threads."
+        )
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return _NO_MEMORY
+    if isinstance(error, RuntimeError) and "start new thread" in str(error):
+        return "The system allows no more threads. Give fewer --threads, or raise ulimit -u."
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename and error.strerror else f"{error}."
+    return None
+
+
+def _address_space() -> int | None:
+    """The limit on it, if the process has come near enough for that to explain a failure."""
+    if sys.platform != "linux":
+        return None
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return None
+    with open("/proc/self/status", "rb", buffering=0) as status:  # noqa: PTH123
+        peak = 1024 * int(status.read(4096).partition(b"VmPeak:")[2].split()[0])
+    return limit if limit - peak < max(limit // 2, 10**9) else None
 
 
 def program() -> None:
@@ -76,6 +74,8 @@ def program() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the engine has its own
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that NumPy can reuse what Arrow frees
     gc.set_threshold(100_000)  # collecting among the libraries' objects slows their import, and the exit
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # once `main` has ended, there is nothing left to tidy
     try:
         main()
     finally:

@@ -1,38 +1,54 @@
 """Outputs that appear whole or not at all."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
-from gpudss.errors import ResourceError
+from gpudss.io.claim import is_running, made_if_used, new_owner
+from gpudss.io.place import Place, place_of
+from gpudss.io.stopping import tidying
 
 STAGE_PREFIX = ".gpudss-partial-"
+JOURNAL = "gpudss-unfinished.json"  # while a folder has one, a stage in it holds files that are yet to be moved
+
+
+def remove_leftovers(folder: Place, ended: Sequence[str] = ()) -> None:
+    """Remove the stages of commands that were killed: those on this machine, and those of the owners in `ended`."""
+    with suppress(OSError):
+        names = folder.names()
+        for name in () if JOURNAL in names else names:
+            owner = name.removeprefix(STAGE_PREFIX)
+            if name.startswith(STAGE_PREFIX) and (owner in ended or is_running(owner) is False):
+                (folder / name).remove_tree()
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """A failure to write, such as a full disk, becomes a message that a user can act on."""
-    try:
-        yield
-    except OSError as error:
-        problem = error.strerror or error
-        raise ResourceError(f"Cannot write to {path}: {problem}. Choose a writable folder with room.") from error
-
-
-@contextmanager
-def staging_folder(folder: Path) -> Iterator[Path]:
+def staging_folder(folder: Path, owner: str | None = None) -> Iterator[Path]:
     """A hidden folder inside `folder`, so on its file system, that is removed with all that is left in it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=STAGE_PREFIX, dir=folder) as stage:
-        yield Path(stage)
+    outer = place_of(folder)
+    remove_leftovers(outer)
+    stage = outer / f"{STAGE_PREFIX}{owner or new_owner()}"
+    with made_if_used(outer), tidying(lambda: discard(stage)):
+        Path(stage.path).mkdir(parents=True)
+        yield Path(stage.path)
+
+
+def discard(stage: Place) -> None:
+    """Remove a stage, unless the journal beside it still needs it."""
+    with suppress(OSError):
+        journal = stage.parent / JOURNAL
+        if not (journal.exists() and Path(stage.path).name.encode() in journal.read()):
+            stage.remove_tree()
 
 
 @contextmanager
 def staged_file(path: str | PathLike[str]) -> Iterator[Path]:
     """A temporary path of the same name, which replaces `path` if the block ends without an error."""
-    final = Path(path)
-    with writing(final), staging_folder(final.parent) as stage:
+    place = place_of(path)
+    if not place.is_local:
+        raise place.error("this file cannot be written to a URL. Give a local path.")
+    final = Path(place.path)
+    with place.writing(), staging_folder(final.parent) as stage:
         yield stage / final.name
         (stage / final.name).replace(final)

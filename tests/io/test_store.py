@@ -20,7 +20,8 @@ from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
 from gpudss.data.storage import Cells, compact_dtype
 from gpudss.errors import InputError, ResourceError
-from gpudss.io.store import check_target, is_store, open_store, write_store
+from gpudss.io import claim
+from gpudss.io.store import check_target, is_store, open_store, store_identity, write_store
 from gpudss.io.store import writing as store_writing
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "store"
@@ -173,9 +174,9 @@ def test_what_is_not_a_store_is_said_to_be_none(tmp_path):
         open_store("nosuchscheme://counts.zarr")
 
 
-def test_telling_a_store_imports_no_zarr(tmp_path):
-    script = "import sys; from gpudss.io.store import is_store; print(is_store('.'), 'zarr' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).strip() == "False False"
+def test_reading_a_store_imports_no_zarr(store):
+    script = "import sys; from gpudss.io.store import *; open_store('.').cells.read(0, 9); print('zarr' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=store).strip() == "False"
 
 
 @pytest.mark.parametrize("member", ["total/c.1.0", "methylated/c.2.2", "pos/c.0", "sample/c.0", "pos/zarr.json"])
@@ -207,6 +208,60 @@ def test_a_store_with_additions_is_not_replaced(store):
         write_store(made_up(), store)
 
 
+def test_an_addition_inside_an_array_is_not_deleted_either(store):
+    (store / "total" / "notes.txt").write_text("precious")
+    with pytest.raises(InputError, match=r"would delete 'total/notes\.txt'"):
+        write_store(made_up(), store)
+
+
+def test_a_stores_identity_follows_its_counts_and_not_its_import(store):
+    first, counts = store_identity(store), made_up()
+    write_store(counts, store)
+    assert store_identity(store) == first
+    swapped = counts.cells.subset([1, 0, 2, 3, 4])
+    write_store(Counts.of(counts.sites, swapped, counts.samples), store)
+    assert store_identity(store) != first
+
+
+def test_the_layout_is_as_documented(store):
+    root = zarr.open_group(store, mode="r")
+    assert set(root.attrs) == {"gpudss_format", "gpudss_version", "id", "checksum", "levels", "provenance"}
+    assert {name: array.metadata.dimension_names for name, array in root.arrays()} == {
+        "methylated": ("site", "sample"), "total": ("site", "sample"), "pos": ("site",), "chr": ("site",),
+        "chromosome": ("chromosome",), "chromosome_sites": ("chromosome",), "sample": ("sample",),
+        "covariate": ("covariate",), "covariates": ("sample", "covariate"),
+    }  # fmt: skip
+    assert root["covariates"][0, 1] == ""
+
+
+@pytest.mark.parametrize(("samples", "chunk"), [(2, (262_144, 2)), (257, (16_384, 29))])
+def test_chunks_have_the_documented_size(tmp_path, monkeypatch, samples, chunk):
+    monkeypatch.undo()
+    ones = np.ones((chunk[0] + 1, samples), np.uint8)
+    write_store(Counts("chr1", np.arange(1, len(ones) + 1), ones, ones), tmp_path / "s")
+    assert zarr.open_array(tmp_path / "s" / "total").chunks == chunk
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_copy_that_xarray_made_opens(store, tmp_path):
+    xarray.open_zarr(store, chunks=None).load().to_zarr(tmp_path / "copy.zarr")
+    np.testing.assert_array_equal(open_store(tmp_path / "copy.zarr").total, made_up().total)
+
+
+def test_a_second_import_to_a_url_is_refused_while_the_first_writes():
+    url, refusals = f"memory://{uuid.uuid4()}/counts", []
+
+    def second(stage, done, total):
+        if done == total:
+            with pytest.raises(InputError, match="another gpudss command is writing") as refusal:
+                write_store(made_up(seed=1), url)
+            refusals.append(refusal)
+
+    write_store(made_up(), url, progress=second)
+    assert refusals
+    assert_same(open_store(url), made_up())
+
+
 def test_a_store_can_be_replaced_from_itself_and_old_readers_stop(store):
     old = open_store(store)
     write_store(old.select(["s1é"]), store)
@@ -229,11 +284,12 @@ def test_an_interrupted_import_leaves_nothing(target):
     assert files(target) == {}
 
 
-def test_an_unfinished_import_at_a_url_is_refused_and_can_be_repeated():
+def test_an_unfinished_import_at_a_url_is_refused_and_can_be_repeated(monkeypatch):
     url, left = f"memory://{uuid.uuid4()}/counts", {}
     write_store(made_up(400), url, progress=lambda *_: left.update(files(url)))
     fs = fsspec.filesystem("memory")
     fs.rm(url, recursive=True)
+    monkeypatch.setattr(claim, "is_running", lambda owner: False)
     fs.pipe(left)  # what a kill after the last chunk leaves
     assert is_store(url)
     with pytest.raises(InputError, match="has not finished"):
@@ -271,6 +327,20 @@ def test_a_killed_import_leaves_the_old_store_and_no_other(store):
     (draft,) = store.parent.glob(".gpudss-partial-*/new")
     with pytest.raises(InputError, match="not a gpudss store"):
         open_store(draft)
+    write_store(made_up(), store)
+    assert list(store.parent.iterdir()) == [store]
+
+
+def test_a_kill_between_the_renames_leaves_the_old_store_in_sight(store):
+    script = (
+        "import os, pathlib, sys; from gpudss.io.store import *; rename = pathlib.Path.rename;"
+        "pathlib.Path.rename = lambda old, new: os._exit(9) if old.name == 'new' else rename(old, new);"
+        "write_store(open_store(sys.argv[1], samples=['s1\\xe9']), sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, store]).returncode == 9
+    write_store(made_up(seed=1), store)
+    (previous,) = store.parent.glob("counts.zarr.previous-*")
+    assert_same(open_store(previous), made_up())
 
 
 def test_a_store_of_format_1_opens_whole():
