@@ -9,11 +9,10 @@ from typing import Any
 
 from gpudss.io.claim import claimed
 from gpudss.io.run.folder import SavedRun
-from gpudss.io.run.journal import delivered, mend, publish, stage_for
+from gpudss.io.run.journal import PATIENCE_SECONDS, delivered, mend, publish, stage_for
 from gpudss.io.run.ownership import Ownership
 from gpudss.io.run.record import RECORD, checksums, read_record, write_record
 
-_PATIENCE_SECONDS = 15  # other additions hold the folder only while they move their files
 
 
 @contextmanager
@@ -31,7 +30,7 @@ def adding(run: SavedRun, kind: str, names: Sequence[str], **options: Any) -> It
                 (stage / name).parent.mkdir(parents=True, exist_ok=True)
             yield stage
             new = checksums(stage)
-            with claimed(folder, patience=_PATIENCE_SECONDS) as claim:
+            with claimed(folder, patience=PATIENCE_SECONDS) as claim:
                 record = read_record(folder) if mend(claim) else {}
                 if _identity(record) != _identity(run.record):
                     raise folder.error(f"was replaced while its {kind} was being made. Give the command again.")

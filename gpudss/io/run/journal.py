@@ -12,13 +12,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gpudss.errors import GpudssError
-from gpudss.io.claim import Claim
+from gpudss.io.claim import Claim, claimed
 from gpudss.io.place import Place, Url, place_of, read_json
 from gpudss.io.run.ownership import Ownership, is_record
-from gpudss.io.run.record import INDEX, is_inside
+from gpudss.io.run.record import INDEX, is_inside, read_record
 from gpudss.io.staging import JOURNAL, STAGE_PREFIX, discard, remove_leftovers, staging_folder
 from gpudss.io.stopping import tidying, uninterrupted
 
+PATIENCE_SECONDS = 15  # for a command that holds the folder only while it moves files
 _log = logging.getLogger("gpudss")
 
 
@@ -113,3 +114,15 @@ def mend(claim: Claim) -> bool:
         _log.warning("A command was killed while it moved its results into %s. They are now all in place.", folder)
     remove_leftovers(folder, claim.ended)
     return True
+
+
+def whole_record(folder: Place) -> dict[str, Any]:
+    """The record of the run in a folder, once any move into it has ended or been mended; nothing if it has none."""
+    with folder.reading():
+        record, moving = read_record(folder), unfinished(folder)
+        if moving is None:
+            return record or read_record(folder)  # a move may have ended between the two looks
+    with suppress(OSError), claimed(moving, patience=PATIENCE_SECONDS) as claim:
+        if mend(claim):
+            return read_record(folder)
+    raise folder.error("is unfinished: gpudss was stopped while it moved results here. Run the test again.")
