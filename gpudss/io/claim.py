@@ -55,8 +55,8 @@ def is_running(owner: str) -> bool | None:
 class Claim:
     """The right to write in `folder`. `ended` names the owners who held it and are gone."""
 
-    def __init__(self, folder: Place) -> None:
-        self.folder, self.owner = folder, new_owner()
+    def __init__(self, folder: Place, owner: str | None) -> None:
+        self.folder, self.owner = folder, owner or new_owner()
         self.ended: list[str] = []
         self._lock = folder / f"{LOCK_PREFIX}{self.owner}"
         self._released, self._beating = threading.Event(), threading.Lock()
@@ -86,6 +86,11 @@ class Claim:
                 running = is_running(owner)
                 if running or (running is None and _changes(self.folder / name)):
                     return True
+                for inner in (self.folder / other for other in self.folder.names()):  # its tests' folders
+                    with suppress(OSError):
+                        if (inner / name).exists():
+                            (inner / name).remove()
+                            inner.remove_if_empty()
                 (self.folder / name).remove()
                 self.ended.append(owner)
         return False
@@ -117,9 +122,9 @@ def _changes(lock: Place) -> bool:
 
 
 @contextmanager
-def claimed(folder: Place, *, patience: float = 0) -> Iterator[Claim]:
+def claimed(folder: Place, *, patience: float = 0, owner: str | None = None) -> Iterator[Claim]:
     """Hold a folder, waiting `patience` seconds for another writer. A folder made for nothing is removed again."""
-    claim = Claim(folder)
+    claim = Claim(folder, owner)
     with made_if_used(folder), tidying(claim._release):
         claim._take(patience)
         yield claim

@@ -70,6 +70,8 @@ def publishing(
         for folder in destination.stages:
             folder.mkdir(exist_ok=True)
         yield destination
+        with _sparing(stage, root):
+            claim.confirm()
         records, new = _close_records(stage, folders)
         new = {name: value for name, value in new.items() if name not in keep}
         with _sparing(stage, root), delivered(claim, stage, list(new)) as waiting:
@@ -92,7 +94,7 @@ def _claim(held: ExitStack, root: Place, folders: Sequence[str]) -> Claim:
     for test in sorted({*folders, *tests_in(root)} - {""}):
         if not (root / test).is_file():
             held.callback((root / test).remove_if_empty)
-            mend(held.enter_context(claimed(root / test)))
+            mend(held.enter_context(claimed(root / test, owner=claim.owner)))
     return claim
 
 

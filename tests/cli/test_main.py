@@ -1,0 +1,174 @@
+"""How the command ends: signals at any moment, kills, and the system's limits."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import gpudss
+from tests.support.folders import contents
+from tests.support.runs import command
+
+AB, BA = ("--compare", "group", "A", "B"), ("--compare", "group", "B", "A")
+# The command, with something happening to it when it first opens or imports something whose name ends so.
+MEDDLED = """
+import os, resource, signal, sys
+from gpudss.cli.main import program
+
+def hook(event, arguments, done=[]):
+    if event in ("open", "import", "os.rename") and str(arguments[0]).endswith({when!r}) and not done:
+        done.append(None)
+        try:
+            {what}
+        except BaseException:  # as an import, a finaliser or a callback from C may
+            pass
+
+sys.addaudithook(hook)
+program()
+"""
+
+
+@pytest.fixture(scope="module")
+def earlier(tmp_path_factory):
+    """A study with a run, its report and a store."""
+    folder = tmp_path_factory.mktemp("earlier")
+    sheet = gpudss.simulate(sites=20_000).write(folder / "s")
+    (folder / "genes.bed").write_text("chr1\t1000\t90000\tgene\t0\t+\n")
+    assert command("run", sheet, *AB, "--out", folder / "r") == 0
+    assert command("import", sheet, "--samples", "A1,B1", "--out", folder / "c.zarr") == 0
+    (folder / "tmp").mkdir()
+    return folder
+
+
+@pytest.fixture
+def work(earlier, tmp_path):
+    return shutil.copytree(earlier, tmp_path / "work")
+
+
+def start(folder, *words, script="from gpudss.cli.main import program; program()", **options):
+    environment = os.environ | {"TMPDIR": str(folder / "tmp")}
+    words = [sys.executable, "-c", script, *map(str, words)]
+    return subprocess.Popen(
+        words, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
+
+
+def ended(process):
+    output = process.communicate(timeout=120)[0]
+    assert "Traceback" not in output, output
+    return process.returncode, output
+
+
+def meddled(folder, when, what, *words):
+    return ended(start(folder, *words, script=MEDDLED.format(when=when, what=what)))
+
+
+RUN, IMPORT = ("run", "s/samples.tsv", *BA, "--out", "r"), ("import", "s/samples.tsv", "--out", "c.zarr")
+
+
+@pytest.mark.parametrize(
+    ("words", "when", "number"),
+    [
+        (RUN, "typer", signal.SIGINT),
+        (RUN, "dmls.tsv", signal.SIGHUP),
+        (("regions", "r", "--fdr", 0.01), "dmrs.bed", signal.SIGTERM),
+        (("report", "r"), "numpy", signal.SIGINT),
+        (IMPORT, ".partial", signal.SIGINT),
+    ],
+)
+def test_a_signal_stops_the_command_even_where_an_exception_would_be_lost(earlier, work, words, when, number):
+    status, output = meddled(work, when, f"os.kill(os.getpid(), {int(number)})", *words)
+    assert (status, output.splitlines()[-1]) == (128 + number, f"Stopped by {number.name}.")
+    assert contents(work) == contents(earlier) and not list(work.rglob(".gpudss*"))
+
+
+def test_a_signal_during_the_final_moves_waits_for_them(work):
+    assert meddled(work, "gpudss-unfinished.json", "os.kill(os.getpid(), 15)", *RUN)[0] in (143,)
+    assert not list(work.rglob("*gpudss-*"))
+    assert gpudss.load(work / "r").info["test"]["description"] == "B minus A"
+
+
+def test_a_signal_that_is_ignored_as_under_nohup_stays_ignored(work):
+    script = MEDDLED.format(when="typer", what="os.kill(os.getpid(), signal.SIGHUP)")
+    process = start(work, "--version", script=script, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    assert ended(process)[0] == 0
+
+
+def test_a_kill_leaves_the_earlier_run_and_the_next_removes_what_is_left(earlier, work):
+    assert meddled(work, "dmls.tsv", "os.kill(os.getpid(), 9)", *RUN)[0] == -9
+    assert contents(work, hidden=False) == contents(earlier) and list(work.rglob(".gpudss*"))
+    assert command("run", work / "s/samples.tsv", *BA, "--out", work / "r") == 0
+    assert contents(work).keys() == contents(earlier).keys()
+
+
+COMMANDS = {
+    "run": RUN,
+    "tests": (*RUN, *AB, "--design", "~ group"),
+    "extras": (*RUN, "--report", "--tracks", "--annotate", "genes.bed"),
+    "regions": ("regions", "r", "--fdr", 0.01),
+    "report": ("report", "r"),
+    "plot": ("plot", "r", "chr1:1000-9000"),
+    "annotate": ("annotate", "r", "genes.bed"),
+    "tracks": ("tracks", "r"),
+    "import": IMPORT,
+    "convert": ("convert", "s/A1.cov.gz", "--out", "A1.tsv"),
+    "simulate": ("simulate", "--out", "s", "--sites", 100_000),
+}
+
+
+def limited(kind, size):
+    return lambda: resource.setrlimit(kind, (size, size))
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in ("run", "tracks") else pytest.mark.slow) for name in COMMANDS]
+)
+def test_a_full_disk_gets_a_message_and_changes_nothing(earlier, work, name):
+    status, output = ended(start(work, *COMMANDS[name], preexec_fn=limited(resource.RLIMIT_FSIZE, 2000)))
+    assert status == 1 and output.splitlines()[-1].startswith("error: Cannot write to"), output
+    assert ".gpudss-" not in output and "panicked" not in output
+    assert contents(work) == contents(earlier) and not list(work.rglob(".gpudss*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+@pytest.mark.parametrize(
+    "kilobytes", [600_000, *(pytest.param(k * 100_000, marks=pytest.mark.slow) for k in (2, 4, 8))]
+)
+def test_a_limit_on_address_space_gives_results_or_a_message(earlier, work, kilobytes):
+    status, output = ended(start(work, *RUN, preexec_fn=limited(resource.RLIMIT_AS, kilobytes * 1024)))
+    assert status == 0 or (status == 1 and "ulimit -v" in output and contents(work) == contents(earlier)), output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_signal_at_any_moment_leaves_the_old_files_or_the_new(earlier, tmp_path, name):
+    """GPUDSS_SIGNAL_STEPS sets how many moments of each command are tried."""
+    steps, old = int(os.environ.get("GPUDSS_SIGNAL_STEPS", 5)), contents(earlier)
+    script = "import gpudss.cli.main as m; real = m.show_notes; m.show_notes = lambda: (print(flush=True), real())"
+
+    def attempt(delay, number):
+        shutil.rmtree(work := tmp_path / "work", ignore_errors=True)
+        process = start(shutil.copytree(earlier, work), *COMMANDS[name], script=f"{script}; m.program()")
+        process.stdout.readline()
+        began = time.monotonic()
+        if delay is not None:
+            time.sleep(delay)
+            process.send_signal(number)
+        status, output = ended(process)
+        assert status in (0, 128 + number, -number) and "error" not in output, output
+        assert not list(work.rglob("*gpudss-*")) and not list((work / "tmp").iterdir())
+        # Records and pages hold times, so of those it only counts whether they have changed.
+        found = {file: data != old.get(file) if file.endswith((".json", ".html")) else data
+                 for file, data in contents(work).items()}  # fmt: skip
+        return status, found, time.monotonic() - began
+
+    _, new, seconds = attempt(None, 0)
+    untouched = {file: False if file.endswith((".json", ".html")) else data for file, data in old.items()}
+    for step in range(steps):
+        status, found, _ = attempt(seconds * (step + 0.5) / steps, (signal.SIGINT, signal.SIGTERM)[step % 2])
+        assert found == new or (status != 0 and found == untouched)
