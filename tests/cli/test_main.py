@@ -21,7 +21,7 @@ import os, resource, signal, sys
 from gpudss.cli.main import program
 
 def hook(event, arguments, done=[]):
-    if event in ("open", "import", "os.rename") and str(arguments[0]).endswith({when!r}) and not done:
+    if event in ("open", "import", "os.rename") and f"{{event}} {{arguments[0]}}".endswith({when!r}) and not done:
         done.append(None)
         try:
             {what}

@@ -6,14 +6,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gpudss.io.place import Place, checksum, read_json
-from gpudss.io.run.record import INDEX, RECORD, STATE, is_inside, own_checksum, read_record
+from gpudss.io.run.record import INDEX, RECORD, SIMULATION, STATE, is_inside, own_checksum, read_record
 
 ANYTHING = "*"  # in place of a checksum
 _COPYING_SECONDS = 2
 
 
 def is_record(name: str) -> bool:
-    return PurePosixPath(name).name in (RECORD, INDEX)
+    return PurePosixPath(name).name in (RECORD, INDEX, SIMULATION)
 
 
 def tests_in(folder: Place) -> list[str]:
