@@ -11,17 +11,17 @@ import time
 import pytest
 
 import gpudss
-from tests.support.folders import contents
+from tests.support.folders import contents, record_of
 from tests.support.runs import command
 
 AB, BA = ("--compare", "group", "A", "B"), ("--compare", "group", "B", "A")
-# The command, with something happening to it when it first opens or imports something whose name ends so.
+# The command, with something happening to it when it first opens, renames or imports something that matches.
 MEDDLED = """
-import os, resource, signal, sys
+import os, re, signal, sys
 from gpudss.cli.main import program
 
 def hook(event, arguments, done=[]):
-    if event in ("open", "import", "os.rename") and f"{{event}} {{arguments[0]}}".endswith({when!r}) and not done:
+    if event in ("open", "import", "os.rename") and re.search({when!r} + "$", f"{{event}} {{arguments[0]}}") and not done:
         done.append(None)
         try:
             {what}
@@ -88,9 +88,9 @@ def test_a_signal_stops_the_command_even_where_an_exception_would_be_lost(earlie
 
 
 def test_a_signal_during_the_final_moves_waits_for_them(work):
-    assert meddled(work, "gpudss-unfinished.json", "os.kill(os.getpid(), 15)", *RUN)[0] in (143,)
+    assert meddled(work, "rename .*dmrs.tsv", "os.kill(os.getpid(), 15)", *RUN)[0] == 143
     assert not list(work.rglob("*gpudss-*"))
-    assert gpudss.load(work / "r").info["test"]["description"] == "B minus A"
+    assert record_of(work / "r")["test"]["description"] == "B minus A"
 
 
 def test_a_signal_that_is_ignored_as_under_nohup_stays_ignored(work):
