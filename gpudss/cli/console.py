@@ -4,12 +4,14 @@ import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from gpudss.options.thresholds import FDR
+from gpudss.io.stopping import tidying
+
+if TYPE_CHECKING:
+    from gpudss.io.place import Place
 
 
 class _Notes(logging.Handler):
@@ -37,7 +39,9 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None] | None]:
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     tasks: dict[str, Any] = {}
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
+    bars = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
+    with tidying(bars.stop):  # it hides the cursor
+        bars.start()
 
         def progress(stage: str, done: int, total: int) -> None:
             if stage not in tasks:
@@ -47,17 +51,28 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None] | None]:
         yield progress
 
 
-def summarise(folder: Path, record: Mapping[str, Any]) -> None:
+def summarise(folder: "Place", record: Mapping[str, Any]) -> None:
+    """Say what a run found, at its own thresholds, and where its files are."""
     sites, regions, settings = record["sites"], record["regions"], record["settings"]
     units, rules = settings["units"], regions["settings"]
-    if "p_threshold" in rules:
-        level = f"at p < {rules['p_threshold']:g}"
-    else:
-        level = f"at q <= {rules['fdr']:g}" if record.get("relabellings", {"count": 1})["count"] else "with no q-value"
+    level = f"at p < {rules['p_threshold']:g}" if "p_threshold" in rules else f"at FDR {rules['fdr']:g}"
     typer.echo(f"Tested {record['test']['description']}, by the {settings['method']} method.")
     typer.echo(f"  {sites['tested']:,} of {sites['read']:,} {units} tested")
     for reason, count in sites["dropped"].items():
         typer.echo(f"    {count:,} left out: {reason}")
     if units == "sites":
-        typer.echo(f"  {sites['significant']:,} sites at FDR {FDR:g}")
-    typer.echo(f"  {regions['count']:,} regions {level}: {folder / 'dmrs.tsv'}")
+        typer.echo(f"  {_differing(regions['loci'], 'site', rules['loci_delta'])} {level}: {folder / 'dmls.tsv'}")
+    if "fdr" in rules and not regions["q_values"]:
+        level = "with no q-value, so their false discovery rate is unknown"
+    typer.echo(f"  {_differing(regions['count'], 'region', rules['delta'])} {level}: {folder / 'dmrs.tsv'}")
+    if regions["count"] and regions["directions"]:
+        typer.echo(
+            "    " + "; ".join(f"{count:,} with methylation {way}" for way, count in regions["directions"].items())
+        )
+    for name in record.get("additions", ()):
+        typer.echo(f"  {folder / name}")
+
+
+def _differing(count: int, noun: str, least: float) -> str:
+    words = f"1 {noun} differs" if count == 1 else f"{count:,} {noun}s differ"
+    return f"{words} by {100 * least:g} percentage points or more," if least else words

@@ -37,6 +37,12 @@ def show_notes() -> None:
     console.show_notes()
 
 
+def limit_libraries(threads: int | None) -> None:
+    """Polars sizes its own pool of threads once, when it is imported."""
+    if threads and "polars" not in sys.modules:
+        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+
+
 def _explanation(error: BaseException) -> str | None:
     """What to tell the user; None for a fault in gpudss, which keeps its traceback."""
     if isinstance(error, GpudssError):

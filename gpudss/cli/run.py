@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from gpudss.cli.console import progress_bars, summarise
+from gpudss.cli.extras import Extras
+from gpudss.cli.main import limit_libraries
 from gpudss.cli.options import command
 from gpudss.errors import InputError
 from gpudss.options.execution import Execution
@@ -24,7 +25,7 @@ def _several(metavar: str, help: str) -> Any:
 # fmt: off
 @command()
 def run(
-    out: Annotated[str, Option(metavar="DIR", help="The folder for the results.")],
+    out: Annotated[str, Option(metavar="DIR", help="The folder for the results, or a URL such as s3://bucket/results.")],
     source: Annotated[str | None, Argument(
         metavar="[SHEET]", show_default=False,
         help="A sample sheet with columns sample, path and any covariates; or a store from gpudss import.")] = None,
@@ -50,19 +51,18 @@ def run(
     if source is None and design is None and not tests:
         tests = [{"compare": ("group", "group1", "group2")}]
 
+    limit_libraries(execution.threads)
+
     from gpudss.cli.job import Job, run_job
 
-    genes = _prepare_extras(annotate, tracks)
     with progress_bars() as progress:
         job = Job(
             counts, out, tests, design, dict(map(_reference, reference or [])), factor or (), sites_format, reading,
-            fitting, relabelling, thresholds, replace(execution, progress=progress),
+            fitting, relabelling, thresholds, replace(execution, progress=progress), Extras(annotate, tracks, report),
         )
-        written = list(run_job(job))
-    for folder, record in written:
-        summarise(folder, record)
-        for path in _write_extras(folder, genes, tracks, report):
-            typer.echo(f"  {path}")
+        written = run_job(job)
+    for place, record in zip(written.places, written.records, strict=True):
+        summarise(place, record)
 # fmt: on
 
 
@@ -91,25 +91,3 @@ def _reference(text: str) -> tuple[str, str]:
     if not equals:
         raise InputError(f"--reference is {text!r}. Give a column and its level, as in group=control.")
     return column.strip(), level.strip()
-
-
-def _prepare_extras(annotate: Path | None, tracks: bool) -> Any:
-    """The genes, if any. A bad file or a missing extra should stop the run before it starts."""
-    from gpudss.report.extras import require
-
-    if tracks:
-        require("tracks")
-    if annotate is None:
-        return None
-    from gpudss.io.genes import read_genes
-
-    require("annotate")
-    return read_genes(annotate)
-
-
-def _write_extras(folder: Path, genes: Any, tracks: bool, report: bool) -> list[Path]:
-    import gpudss
-
-    written = [] if genes is None else gpudss.write_annotation(folder, genes)
-    written += gpudss.write_tracks(folder) if tracks else []
-    return written + ([gpudss.write_report(folder, genes=genes)] if report else [])

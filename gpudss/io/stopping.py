@@ -56,6 +56,11 @@ def tidying(tidy: Callable[[], Any]) -> Iterator[None]:
             tidy()
 
 
+def on_stop(tidy: Callable[[], Any]) -> None:
+    """Call `tidy` if a signal stops the command."""
+    _pending.append(tidy)
+
+
 def stop(number: int, _: Any) -> None:
     """The command's signal handler. It does not return."""
     try:

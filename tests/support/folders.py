@@ -29,4 +29,4 @@ def publish(out, text, *, tests=("",), names=("dmrs.tsv", "sites.tsv", "state/po
     with publishing(out, tests=tests, files=names, **options) as destination:
         for stage in destination.stages:
             fill(stage, text, names)
-    return destination.published
+    return destination.records

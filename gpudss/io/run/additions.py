@@ -14,7 +14,6 @@ from gpudss.io.run.ownership import Ownership
 from gpudss.io.run.record import RECORD, checksums, read_record, write_record
 
 
-
 @contextmanager
 def adding(run: SavedRun, kind: str, names: Sequence[str], **options: Any) -> Iterator[Path]:
     """A folder in which to write the files in `names`. If the block ends well, they join the run together.

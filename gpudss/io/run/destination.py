@@ -19,6 +19,7 @@ from gpudss.io.run.ownership import Ownership, tests_in
 from gpudss.io.run.record import (
     ADDITIONS,
     BED,
+    CHECKS,
     INDEX,
     LOCI,
     RECORD,
@@ -26,21 +27,23 @@ from gpudss.io.run.record import (
     SAMPLES,
     STATE,
     STATE_FILES,
+    checksums,
     read_record,
     write_record,
 )
 from gpudss.io.staging import JOURNAL, remove_leftovers
 
-_ALWAYS = RECORD, REGIONS, LOCI, BED, SAMPLES
+_ALWAYS = RECORD, REGIONS, LOCI, BED, SAMPLES, CHECKS
 _log = logging.getLogger("gpudss")
 
 
 @dataclass
 class Destination:
-    """`stages` has a local folder for each test's run. Afterwards, `published` has each test's place and record."""
+    """Each test is written in its local stage, and goes to its place. Afterwards, `records` has each one's record."""
 
     stages: list[Path]
-    published: list[tuple[Place, dict[str, Any]]] = field(default_factory=list)
+    places: list[Place]
+    records: list[dict[str, Any]] = field(default_factory=list)
 
 
 @contextmanager
@@ -66,7 +69,7 @@ def publishing(
             earlier = _Earlier(root, folders, inputs, keep)
             earlier.check_planned([*_ALWAYS, *filter(None, files)], additions)
         stage = held.enter_context(stage_for(root, claim.owner))
-        destination = Destination([stage / test for test in folders])
+        destination = Destination([stage / test for test in folders], [root / test for test in folders])
         for folder in destination.stages:
             folder.mkdir(exist_ok=True)
         yield destination
@@ -77,7 +80,7 @@ def publishing(
         with _sparing(stage, root), delivered(claim, stage, list(new)) as waiting:
             old = earlier.to_replace(new)
             publish(claim, waiting, old, new, clear=True)
-        destination.published = [(root / test, record) for test, record in zip(folders, records, strict=True)]
+        destination.records = records
         remove_leftovers(root, claim.ended)
         earlier.name_what_stays(old, new)
 
@@ -160,6 +163,8 @@ class _Earlier(Ownership):
 def _close_records(stage: Path, folders: Sequence[str]) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """The tests' records, and every staged file's checksum. Several tests get an index, and a name in common."""
     records = [read_record(place_of(stage / test)) for test in folders]
+    for test, record in zip(folders, records, strict=True):  # TEMPORARY
+        write_record(stage / test, record, checksums(stage / test, record["files"]))
     new: dict[str, str] = {}
     if len(folders) > 1:
         index: dict[str, Any] = {"run": uuid.uuid4().hex, "tests": list(folders)}

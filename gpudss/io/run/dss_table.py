@@ -1,5 +1,6 @@
 """A site table that R's DSS wrote, as a result."""
 
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from gpudss.data.sites import Sites
 from gpudss.data.table import SiteTable
 from gpudss.errors import InputError
 from gpudss.io.fields import DELIMITERS, split_fields
-from gpudss.io.run.folder import RECORD
+from gpudss.io.place import place_of
+from gpudss.io.run.journal import unfinished
+from gpudss.io.run.record import RECORD
 from gpudss.io.text import TextFile
 from gpudss.options.execution import Execution
 from gpudss.options.thresholds import FDR
@@ -20,12 +23,12 @@ _GENERAL = "stat", "pvals", "fdrs"
 _WHOLE = "Save all that DMLtest or DMLtest.multiFactor returns."
 
 
-def find_dss_table(source: Path) -> Path | None:
-    """The table that `source` is or holds, unless it is a gpudss run."""
-    if source.is_file():
-        return source
-    tables = [] if (source / RECORD).exists() else sorted(source.glob("sites.tsv*"))
-    return tables[0] if tables else None
+def find_dss_table(source: str | PathLike[str]) -> Path | None:
+    """The table that `source` is or holds, unless it is a gpudss run, whole or unfinished."""
+    if not (place := place_of(source)).is_local or (place / RECORD).exists() or unfinished(place):
+        return None
+    path = Path(place.name).expanduser()
+    return path if path.is_file() else min(path.glob("sites.tsv*"), default=None)
 
 
 def read_dss_table(path: Path, execution: Execution) -> Result:

@@ -1,13 +1,12 @@
-"""A run's folder: its files, their arrival whole or not at all, and reading it back."""
+"""Reading a run's folder back. Each file is checked against the record before it is used."""
 
 import contextlib
-import json
-import re
 import shutil
+import tempfile
+import weakref
 import zipfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,140 +16,125 @@ import numpy as np
 from gpudss.data import schema
 from gpudss.data.counts import Counts
 from gpudss.data.result import Result
-from gpudss.errors import InputError
-from gpudss.io.run import format1, state
-from gpudss.io.staging import STAGE_PREFIX, staging_folder, writing
+from gpudss.errors import GpudssError
+from gpudss.io.claim import new_owner
+from gpudss.io.place import Place, checksum, place_of
+from gpudss.io.run import state
+from gpudss.io.run.journal import whole_record
+from gpudss.io.run.record import RECORD, REGIONS, STATE
+from gpudss.io.run.stored import stored_cells
+from gpudss.io.staging import STAGE_PREFIX
+from gpudss.io.stopping import on_stop
 from gpudss.io.tables import SITE_FORMATS
 from gpudss.options.execution import Execution
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 2
-RECORD, REGIONS, LOCI, BED, SAMPLES = "run.json", "dmrs.tsv", "dmls.tsv", "dmrs.bed", "dmr_samples.tsv"
 TABLES = tuple(f"{units}.{kind}" for units in ("sites", "regions") for kind in SITE_FORMATS[:-1])
 OVERVIEW = "chr", "pos", "stat", "pval", "diff", "weight"
-# What other commands make from a run. It goes when the regions, or the whole run, are replaced.
-_FROM_REGIONS = "report.html", "dmrs.annotated.tsv", "background.bed"
-_FROM_SITES = ("tracks/*.bw",)
-
-
-def _earlier_files(folder: Path) -> list[str]:
-    """The files that the gpudss run in this folder wrote, if there is one."""
-    try:
-        listed = json.loads((folder / RECORD).read_bytes())["files"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
-    ours = (RECORD, REGIONS, LOCI, BED, SAMPLES, *TABLES)
-    return [name for name in listed if name in ours or re.fullmatch(rf"{state.STATE}/\w+\.\w+", name)]
-
-
-def check_folder(folder: Path, table: str | None) -> None:
-    """Raise, before any work, if a run could not write here or would replace a file that is not an earlier run's."""
-    earlier = _earlier_files(folder)
-    for name in (RECORD, REGIONS, LOCI, BED, SAMPLES, table):
-        if name and name not in earlier and (folder / name).exists():
-            raise InputError.at(folder / name, None, "was not written by gpudss. Move it, or choose another --out.")
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    with writing(folder), staging_folder(nearest):
-        pass
-
-
-@contextlib.contextmanager
-def replacing_run(folder: Path, record: dict[str, Any], *, keep: Sequence[str] = ()) -> Iterator[Path]:
-    """A folder in which to write a run. If the block ends well, its files and `record` replace the earlier run's.
-
-    The files named in `keep` stay as they are.
-    """
-    with writing(folder), staging_folder(folder) as stage:
-        yield stage
-        written = sorted(path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file())
-        record |= {
-            "format_version": record.get("format_version", FORMAT_VERSION),
-            "files": sorted([*written, *keep, RECORD]),
-        }
-        (stage / RECORD).write_text(json.dumps(record, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-        with ThreadPoolExecutor(1) as beyond_ctrl_c:
-            beyond_ctrl_c.submit(_publish, stage, folder, written, keep).result()
-
-
-def _publish(stage: Path, folder: Path, written: Sequence[str], keep: Sequence[str]) -> None:
-    if earlier := _earlier_files(folder):
-        made = [path for pattern in _FROM_REGIONS + (() if keep else _FROM_SITES) for path in folder.glob(pattern)]
-        for path in made + [folder / name for name in earlier if name not in (*written, *keep, RECORD)]:
-            path.unlink(missing_ok=True)
-    for name in (*written, RECORD):
-        (folder / name).parent.mkdir(exist_ok=True)
-        (stage / name).replace(folder / name)
-    for abandoned in set(folder.glob(f"{STAGE_PREFIX}*")) - {stage}:  # left by a run that was killed
-        shutil.rmtree(abandoned, ignore_errors=True)
+_MAKE_AGAIN = "Move it away; gpudss regions then writes it again."
 
 
 class SavedRun:
-    """A folder that `gpudss run` wrote. `record` is its run.json."""
+    """A folder or URL that `gpudss run` wrote. `record` is its run.json, and `table` the name of its site table."""
 
-    def __init__(self, folder: str | PathLike[str]) -> None:
-        self.folder = Path(folder)
-        if not _earlier_files(self.folder):
-            inner = sorted(path.parent.name for path in self.folder.glob(f"*/{RECORD}"))
+    def __init__(self, folder: str | PathLike[str] | Place) -> None:
+        self.place = place = place_of(folder)
+        self.record = whole_record(place)
+        if not self.record:
+            with place.reading():
+                inner = [name for name in place.names() if name[0] != "." and (place / name / RECORD).exists()]
             remedy = f"Name one of its tests: {', '.join(inner)}." if inner else "Name the --out folder of gpudss run."
-            raise InputError.at(folder, None, f"is not a run's folder. {remedy}")
-        self.record: dict[str, Any] = json.loads((self.folder / RECORD).read_bytes())
-        if self.record["format_version"] > FORMAT_VERSION:
-            raise InputError.at(folder, None, "was written by a newer gpudss. Upgrade gpudss to read it.")
+            raise place.error(f"is not a run's folder. {remedy}")
         if state.ARRAYS not in self.record["files"]:
-            raise InputError.at(folder, None, "holds only regions from a table of R's DSS. Start from the count files.")
+            raise place.error("holds only regions from a table of R's DSS. Start from the count files.")
         self.table = next((name for name in TABLES if name in self.record["files"]), None)
+        self.is_first_format = self.record["format_version"] == 1
+        self._checked: dict[str, Path] = {}
+
+    def location(self, name: str = "") -> Any:
+        """A file of the run as a Path, or as text where the run is at a URL."""
+        return (self.place / name).location
+
+    def file(self, name: str) -> Path:
+        """A local path to a file of the run, which is as the run wrote it."""
+        if name not in self._checked:
+            path = Path((self.place / name).path)
+            with self._reading():
+                if not self.place.is_local:
+                    (self.place / name).copy_to(path := self._downloads / name)
+                expected = self.record.get("checksums", {}).get(name)
+                if expected and checksum(place_of(path).blocks()) != expected:
+                    remedy = "Run the test again." if name.startswith(f"{STATE}/") else _MAKE_AGAIN
+                    raise (self.place / name).error(f"is damaged, or has changed since the run. {remedy}")
+            self._checked[name] = path
+        return self._checked[name]
+
+    @cached_property
+    def _downloads(self) -> Path:
+        folder = Path(tempfile.gettempdir(), f"{STAGE_PREFIX}{new_owner()}")
+        folder.mkdir(0o700)
+        on_stop(weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True))
+        return folder
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except InputError:
+        except GpudssError:
             raise
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
-            raise InputError.at(self.folder, None, f"is not whole ({error}). Run the test again.") from error
-
-    @property
-    def counts(self) -> Counts:
-        """The counts of the samples that were tested, read on demand."""
-        if self._counts is None:
-            raise InputError.at(self.folder, None, "was made from a table of R's DSS. Start from the count files.")
-        return self._counts
+            raise self.place.error(f"is not whole ({error}). Run the test again.") from error
 
     @cached_property
-    def _counts(self) -> Counts | None:
-        own = partial(format1.SavedCells, self.folder / format1.COUNTS) if self.record["format_version"] == 1 else None
+    def counts(self) -> Counts | None:
+        """The counts of the samples that were tested, read on demand. A table from R's DSS has none."""
         with self._reading():
-            return state.read_counts(self.folder, own)
+            names, layout = state.read_names(self.file), self._layout()
+            if "samples" not in names:
+                return None
+            sites = layout.read_sites(self.file, names)
+            if names["store"] is None:
+                cells = layout.read_cells(self.file, sites)
+            else:
+                cells = stored_cells(names["store"], sites, names["samples"], self.place, self.record)
+            return state.named_counts(sites, cells, names, self.record)
 
-    def result(self, execution: Execution) -> Result:
+    def result(self, execution: Execution | None = None) -> Result:
         with self._reading():
-            if self.record["format_version"] > 1:
-                return state.read_state(self.folder, self.record, self._counts, execution)
-            if self.table is None:
-                raise InputError.at(self.folder, None, "has no site table. Run again without --sites-format none.")
-            return format1.read_result(self.folder / self.table, self.record, self.counts, execution)
+            return self._layout().read_result(self.file, self.record, self.counts, execution or Execution())
+
+    def _layout(self) -> Any:
+        """The module that reads this format's state."""
+        if not self.is_first_format:
+            return state
+        from gpudss.io.run import format1
+
+        return format1
 
     def regions(self) -> "pd.DataFrame":
         import pandas as pd
 
         with self._reading():
-            names = pd.read_csv(self.folder / REGIONS, sep="\t", nrows=0).columns
-            text = {name: str for name in ("chr", "direction", "name", "kind") if name in names}
+            names = pd.read_csv(path := self.file(REGIONS), sep="\t", nrows=0).columns
+            text = {name: str for name in names if schema.column(name).dtype in ("str", "category")}
             missing = {name: ["NA"] for name in names if name not in text}
             numbers = {name: schema.column(name).dtype for name in missing}
-            return pd.read_csv(
-                self.folder / REGIONS, sep="\t", dtype=text | numbers, keep_default_na=False, na_values=missing
-            )
+            return pd.read_csv(path, sep="\t", dtype=text | numbers, keep_default_na=False, na_values=missing)
 
     def overview(self) -> "pd.DataFrame":
         """The strongest tested sites and an even sample of the rest. Each stands for `weight` sites."""
         import pandas as pd
 
-        columns = state.arrays(self.folder, "overview.")
-        columns["chr"] = pd.Categorical.from_codes(columns["chr"], list(self.counts.sites.chromosomes))
+        with self._reading():
+            columns: dict[str, Any] = state.read_arrays(self.file, "overview.")
+            columns["chr"] = pd.Categorical.from_codes(columns["chr"], state.read_names(self.file)["chromosomes"])
         return pd.DataFrame({name: columns[name] for name in OVERVIEW if name in columns})
+
+    @property
+    def folder(self) -> Any:
+        return self.location()
 
     @property
     def site_columns(self) -> list[str]:
@@ -164,3 +148,7 @@ class SavedRun:
         for span in table.spans():
             rows = table.rows(*span, columns)
             yield pa.record_batch(rows | {"chr": np.array(table.sites.chromosomes)[rows["chr"]]})
+
+
+def check_folder(folder: Path, table: str | None) -> None:
+    """`write_run` makes the checks."""

@@ -1,7 +1,8 @@
 """Run folders of format 1, whose site table is their only copy of the results."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ from gpudss.data.storage import Cells
 from gpudss.data.table import SiteTable
 from gpudss.errors import InputError
 from gpudss.io.run import state
+from gpudss.io.run.retest import retest
 from gpudss.options.execution import Execution
 
 COUNTS = f"{state.STATE}/counts.arrow"
+_DETAILS = ["settings", "device", "design", "priors", "relabellings"]
 _PLACES = "chr", "pos", "start", "end", "name", "nCG"
 
 
@@ -27,11 +30,8 @@ class SavedCells(Cells):
     """An Arrow file with a batch for each block of sites. Its columns are (samples, sites) arrays, flattened."""
 
     def __init__(self, path: Path, samples: int) -> None:
-        import pyarrow as pa
-
-        reader = pa.ipc.open_file(pa.memory_map(str(path)))
-        batches = (reader.get_batch(k) for k in range(reader.num_record_batches))
-        self._blocks = [[column.to_numpy().reshape(samples, -1) for column in batch.columns] for batch in batches]
+        columns = (column.get_chunks() for column in pl.read_ipc(path))
+        self._blocks = [[part.to_numpy().reshape(samples, -1) for part in pair] for pair in zip(*columns, strict=True)]
         self._starts = np.cumsum([0, *(x.shape[1] for x, _ in self._blocks[:-1])]).tolist()
 
     def read(self, start: int, stop: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -44,8 +44,49 @@ class SavedCells(Cells):
         return x, n
 
 
-def read_result(path: Path, record: Mapping[str, Any], counts: Counts, execution: Execution) -> Result:
-    """From the site table at `path`."""
+class _Retested(Mapping[str, NDArray[Any]]):
+    """The candidates that today's region caller needs. The counts are tested again when they are first asked for."""
+
+    def __init__(self, record: Mapping[str, Any], counts: Counts, execution: Execution) -> None:
+        self._run = record, counts, execution
+
+    @cached_property
+    def _candidates(self) -> Mapping[str, NDArray[Any]]:
+        return retest(*self._run).candidates
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._candidates[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._candidates)
+
+    def __len__(self) -> int:
+        return len(self._candidates)
+
+
+def read_sites(files: state.Files, names: Mapping[str, Any]) -> Sites:
+    return Sites(tuple(names["chromosomes"]), *(state.read_arrays(files, name)[""] for name in ("offsets", "pos")))
+
+
+def read_cells(files: state.Files, sites: Sites) -> Cells:
+    try:
+        return SavedCells(files(COUNTS), len(state.read_names(files)["samples"]))
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(error) from error
+
+
+def read_result(files: state.Files, record: Mapping[str, Any], counts: Counts, execution: Execution) -> Result:
+    """The site table is as the run wrote it. A run that wrote none is tested again."""
+    name = next((name for name in record["files"] if name.startswith(("sites.", "regions."))), None)
+    if name is None:
+        return retest(record, counts, execution)
+    table = _read_table(files(name), record, counts)
+    with np.load(files(state.ARRAYS)) as saved:
+        candidates = _Retested(record, counts, execution) if "runs.0" in saved.files else {}
+    return state.recorded_result(record, _DETAILS, table, counts, execution=execution, candidates=candidates)
+
+
+def _read_table(path: Path, record: Mapping[str, Any], counts: Counts) -> SiteTable:
     changed = InputError.at(
         path, None, "was filtered, sorted or cut short since the run. Regions need every row: run the test again."
     )
@@ -80,6 +121,4 @@ def read_result(path: Path, record: Mapping[str, Any], counts: Counts, execution
         if not untested_rows:
             column[:] = np.nan
         column[index] = frame[name].to_numpy()
-    table = SiteTable(units, columns, untested_rows, *(("pvals", "fdrs") if "pvals" in kinds else ()))
-    runs = {f"runs.{k}": values for k, values in state.arrays(path.parent, "runs.").items()}
-    return state.recorded_result(record, table, counts, execution, candidates=runs)
+    return SiteTable(units, columns, untested_rows, *(("pvals", "fdrs") if "pvals" in kinds else ()))

@@ -10,8 +10,9 @@ from gpudss.io.place import Place, checksum, place_of, read_json
 
 FORMAT_VERSION = 2
 RECORD, INDEX, SIMULATION, STATE = "run.json", "tests.json", "simulation.json", "state"
+CHECKS = "samples_checked.tsv"
 REGIONS, LOCI, BED, SAMPLES = "dmrs.tsv", "dmls.tsv", "dmrs.bed", "dmr_samples.tsv"
-STATE_FILES = (f"{STATE}/*.npy",)
+STATE_FILES = tuple(f"{STATE}/{name}" for name in ("names.json", "arrays.npz", "pos.npy", "counts.npy", "column*.npy"))
 # What can be added to a run, with patterns for the names of its files.
 ADDITIONS = {
     "annotation": ("dmrs.annotated.tsv", "background.bed"),
@@ -49,15 +50,16 @@ def write_record(folder: Path, record: dict[str, Any], sums: Mapping[str, str], 
     record["files"] = sorted({*record.get("files", ()), *sums, name})
     record["checksums"] = dict(sorted({**record.get("checksums", {}), **sums}.items()))
     record["checksums"][name] = own_checksum(record, name)
-    text = json.dumps(record, indent=1, ensure_ascii=False, default=_plain) + "\n"
+    text = json.dumps(record, indent=1, ensure_ascii=False, default=plain) + "\n"
     (folder / name).write_bytes(text.encode(errors="backslashreplace"))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """What JSON holds in place of an array, a NumPy number or a path."""
     return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 
 def own_checksum(record: Mapping[str, Any], name: str) -> str:
     """A record's checksum covers all that it says, apart from that checksum."""
     others = {file: value for file, value in record.get("checksums", {}).items() if file != name}
-    return checksum([json.dumps({**record, "checksums": others}, default=_plain).encode()])
+    return checksum([json.dumps({**record, "checksums": others}, default=plain).encode()])

@@ -3,9 +3,13 @@
 import importlib.metadata
 import logging
 import platform
-import shutil
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +21,11 @@ from gpudss.backend.arrays import namespace, to_host
 from gpudss.data.result import Result
 from gpudss.data.table import BLOCK_SITES, Rows, chosen
 from gpudss.errors import InputError
-from gpudss.io.run import folder as layout
+from gpudss.io.place import Place, place_of
 from gpudss.io.run import state
+from gpudss.io.run.destination import publishing
+from gpudss.io.run.record import BED, CHECKS, LOCI, REGIONS, SAMPLES, checksums, write_record
+from gpudss.io.run.stored import pointer_to
 from gpudss.io.tables import SITE_FORMATS, write_table
 from gpudss.methods import caller_for
 from gpudss.options.thresholds import Thresholds
@@ -36,30 +43,73 @@ def table_name(units: str, sites_format: str) -> str | None:
     return None if sites_format == "none" else f"{units}.{sites_format}"
 
 
-def write_run(
-    result: Result, thresholds: Thresholds, folder: Path, table: str | None, *, store: str | None = None
-) -> dict[str, Any]:
-    """A whole run. `store` is where its counts are kept."""
-    caller, provenance = caller_for(result, thresholds), result.counts.provenance if result.counts else {}
-    record = {"versions": _versions(), **result.info, **provenance, "warnings": list(result.notes)}
-    record |= {"columns": result.columns, "threads": table_engine(result).budget.threads, "seconds": result.seconds}
-    with layout.replacing_run(folder, record) as stage:
+def write_run(result: Result, thresholds: Thresholds, out: str | PathLike[str], table: str | None) -> dict[str, Any]:
+    """Publish a result as a run at a folder or URL, and return its record."""
+    with publishing(out, files=[table]) as destination:
+        stage_run(result, thresholds, destination.stages[0], destination.places[0], table)
+    return destination.records[0]
+
+
+def stage_run(
+    result: Result, thresholds: Thresholds, stage: Path, place: Place, table: str | None, *,
+    entries: Mapping[str, Any] | None = None, store: str | None = None, like: Path | None = None,
+    known: Mapping[str, str] | None = None,
+) -> None:  # fmt: skip
+    """Write a whole run in `stage`, on its way to `place`.
+
+    Args:
+        entries: More for its record.
+        store: Where its counts are kept.
+        like: A run that may hold the same counts, which the two then share.
+        known: The checksums of files that belong to the run and are not written here.
+    """
+    caller, counts, engine = caller_for(result, thresholds), result.counts, table_engine(result)
+    record = {"versions": _versions(), **result.info, **(counts.provenance if counts else {})}
+    if counts is not None:
+        record["samples"] = list(counts.samples)
+        record["covariates"] = {name: list(column.values) for name, column in counts.covariates.items()}
+    record |= {"warnings": list(result.notes), "columns": result.columns, "threads": engine.budget.threads}
+    record |= {"seconds": result.seconds, **(entries or {})}
+    overview = {f"overview.{name}": values for name, values in _overview(result).items()}
+    pointer = pointer_to(store, counts) if store and counts else None
+    with place_of(stage).writing(), ThreadPoolExecutor(1) as beside:
+        saved = beside.submit(state.write_state, stage, result, overview, pointer, like)
+        if engine.budget.threads == 1:
+            saved.result()
         record["regions"] = write_calls(result, caller, stage) | {"asked": thresholds.given()}
-        overview = {f"overview.{name}": values for name, values in _overview(result).items()}
-        with table_engine(result).timed("write"):
+        with engine.timed("write"):
             if table is not None:
                 write_sites(result, stage / table)
-            state.write_state(stage, result, overview, store)
-    return record
+            write_checks(result, stage)
+            sums = saved.result()
+        close_run(stage, place, record, {**(known or {}), **sums})
 
 
-def share(source: Path, target: Path) -> None:
-    """A second name for a file that nobody edits, or a copy where the file system has no links."""
-    target.parent.mkdir(exist_ok=True)
-    try:
-        target.hardlink_to(source)
-    except OSError:
-        shutil.copyfile(source, target)
+def close_run(stage: Path, place: Place, record: dict[str, Any], known: Mapping[str, str]) -> None:
+    """Write the record of the files in `stage`, and of those whose checksums are `known`."""
+    if "options" in record:
+        record["command"] = _command(record["options"] | record["regions"]["asked"])
+    write_record(stage, record, {**checksums(stage, known), **known})
+
+
+def _command(options: Mapping[str, Any]) -> str:
+    """The command that repeats a run, but for its --out."""
+    words = ["gpudss", "run", *([options["source"]] if "source" in options else [])]
+    for name, given in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        for value in () if name == "source" else given if isinstance(given, list) else [given]:
+            words += [flag] if value is True else [flag, *value] if isinstance(value, list) else [f"{flag}={value}"]
+    return shlex.join(words)
+
+
+def write_checks(result: Result, stage: Path) -> None:
+    if result.counts is not None and result.sample_table:
+        rows = {"sample": np.array(result.counts.samples, object)}
+        for name, values in result.sample_table.items():
+            is_text = any(isinstance(value, str | bool | np.bool_) for value in values)
+            texts = ["NA" if value is None else str(value) for value in values]
+            rows[name] = np.array(texts, object) if is_text else np.array([np.nan if v is None else v for v in values])
+        write_table(stage / CHECKS, lambda _: rows, [0], ())
 
 
 def write_sites(result: Result, path: Path) -> None:
@@ -87,12 +137,25 @@ def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
     with engine.timed("write"):
         _write_regions(result, regions.rows, stage)
         spans, threads = table.spans(4 * BLOCK_SITES), engine.budget.threads
-        count = write_table(stage / layout.LOCI, loci, spans, table.sites.chromosomes, threads=threads)
+        count = write_table(stage / LOCI, loci, spans, table.sites.chromosomes, threads=threads)
     return {
         "count": len(regions.rows["chr"]),
+        "directions": _directions(result, regions.rows),
+        "q_values": "qval" in regions.rows and not np.isnan(regions.rows["qval"]).any(),
         "loci": count,
         "settings": asdict(caller),
         "note": " ".join(regions.notes),
+    }
+
+
+def _directions(result: Result, rows: Rows) -> dict[str, int]:
+    """How many regions go each way, in words."""
+    question = result.question
+    if not question.signed or len(question.labels) != 2:
+        return dict(Counter(rows["direction"].tolist()).most_common()) if "direction" in rows else {}
+    above = int(np.count_nonzero(rows.get("diff.Methy", rows["areaStat"]) > 0))
+    return {
+        f"higher in {label}": n for label, n in zip(question.labels, (above, len(rows["chr"]) - above), strict=True)
     }
 
 
@@ -100,7 +163,7 @@ def _write_regions(result: Result, rows: Rows, stage: Path) -> None:
     chromosomes, count, counts = result.table.sites.chromosomes, len(rows["chr"]), result.counts
     step = max(8 * BLOCK_SITES // (8 + (len(counts.samples) if counts else 0)), 1)
     pieces = [np.arange(start, min(start + step, count)) for start in range(0, max(count, 1), step)]
-    write_table(stage / layout.REGIONS, partial(chosen, rows), pieces, chromosomes)
+    write_table(stage / REGIONS, partial(chosen, rows), pieces, chromosomes)
     places = {name: rows[name] for name in ("chr", "start", "end")}
     # Sorted as `sort -k1,1 -k2,2n` would in the C locale, which bedtools, tabix and bedToBigBed all accept.
     alphabetical = np.argsort(np.argsort(np.array(chromosomes, dtype=str)))
@@ -110,7 +173,7 @@ def _write_regions(result: Result, rows: Rows, stage: Path) -> None:
         found, names = chosen(places, order[piece]), [f"dmr{row + 1}" for row in order[piece].tolist()]
         return found | {"start": found["start"] - 1, "name": np.array(names, object)}
 
-    write_table(stage / layout.BED, bed, pieces, chromosomes, header=False)
+    write_table(stage / BED, bed, pieces, chromosomes, header=False)
     if counts is not None:
         reads = region_reads(result, places)
 
@@ -123,7 +186,7 @@ def _write_regions(result: Result, rows: Rows, stage: Path) -> None:
                 for sample, row in zip(counts.samples, values, strict=True)
             }
 
-        write_table(stage / layout.SAMPLES, samples, pieces, chromosomes)
+        write_table(stage / SAMPLES, samples, pieces, chromosomes)
 
 
 def _overview(result: Result) -> dict[str, NDArray[Any]]:
