@@ -66,9 +66,7 @@ def summarise(folder: "Place", record: Mapping[str, Any]) -> None:
         level = "with no q-value, so their false discovery rate is unknown"
     typer.echo(f"  {_differing(regions['count'], 'region', rules['delta'])} {level}: {folder / 'dmrs.tsv'}")
     if regions["count"] and regions["directions"]:
-        typer.echo(
-            "    " + "; ".join(f"{count:,} with methylation {way}" for way, count in regions["directions"].items())
-        )
+        typer.echo("    " + "; ".join(f"{count:,} {way}" for way, count in regions["directions"].items()))
     for name in record.get("additions", ()):
         typer.echo(f"  {folder / name}")
 

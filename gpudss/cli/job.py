@@ -82,7 +82,7 @@ def run_job(job: Job) -> Destination:
             for number, (stage, place) in enumerate(zip(destination.stages, destination.places, strict=True)):
                 result, like = next(results), destination.stages[number - 1] if number else None
                 result.seconds["read"] = seconds
-                entries = {"options": options}
+                entries = {"options": options, **destination.entries}
                 stage_run(result, job.thresholds, stage, place, table, entries=entries, store=store, like=like)
                 del result
         del counts

@@ -21,7 +21,9 @@ import os, re, signal, sys
 from gpudss.cli.main import program
 
 def hook(event, arguments, done=[]):
-    if event in ("open", "import", "os.rename") and re.search({when!r} + "$", f"{{event}} {{arguments[0]}}") and not done:
+    if done or event not in ("open", "import", "os.rename"):
+        return
+    if re.search({when!r} + "$", f"{{event}} {{arguments[0]}}"):
         done.append(None)
         try:
             {what}

@@ -17,16 +17,16 @@ def record_of(folder):
     return json.loads((folder / "run.json").read_text())
 
 
-def fill(stage, text, names=("dmrs.tsv", "sites.tsv", "state/pos.npy")):
+def fill(stage, text, names=("dmrs.tsv", "sites.tsv", "state/pos.npy"), entries=None):
     """A run in which every file, and the record's `test`, says `text`."""
     for name in names:
         (stage / name).parent.mkdir(exist_ok=True)
         (stage / name).write_text(text)
-    write_record(stage, {"test": text}, checksums(stage))
+    write_record(stage, {"test": text, **(entries or {})}, checksums(stage))
 
 
 def publish(out, text, *, tests=("",), names=("dmrs.tsv", "sites.tsv", "state/pos.npy"), **options):
     with publishing(out, tests=tests, files=names, **options) as destination:
         for stage in destination.stages:
-            fill(stage, text, names)
+            fill(stage, text, names, destination.entries)
     return destination.records

@@ -11,7 +11,7 @@ from gpudss.io.claim import claimed
 from gpudss.io.run.folder import SavedRun
 from gpudss.io.run.journal import PATIENCE_SECONDS, delivered, mend, publish, stage_for
 from gpudss.io.run.ownership import Ownership
-from gpudss.io.run.record import RECORD, checksums, read_record, write_record
+from gpudss.io.run.record import RECORD, about_the_run, checksums, read_record, write_record
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def adding(run: SavedRun, kind: str, names: Sequence[str], **options: Any) -> It
             new = checksums(stage)
             with claimed(folder, patience=PATIENCE_SECONDS) as claim:
                 record = read_record(folder) if mend(claim) else {}
-                if _identity(record) != _identity(run.record):
+                if about_the_run(record) != about_the_run(run.record):
                     raise folder.error(f"was replaced while its {kind} was being made. Give the command again.")
                 owned = _ownership(run)
                 owned.check_free([*new, RECORD])
@@ -52,10 +52,6 @@ def _ownership(run: SavedRun) -> Ownership:
     owned = Ownership(run.place)
     owned.allow_recorded()
     return owned
-
-
-def _identity(record: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in record.items() if key not in ("files", "checksums", "additions")}
 
 
 def _recordable(options: dict[str, Any]) -> dict[str, Any] | None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from gpudss.errors import GpudssError
 from gpudss.io.claim import Claim, claimed
+from gpudss.io.multiqc import MULTIQC_FILE
 from gpudss.io.place import Place, place_of
 from gpudss.io.run.journal import delivered, mend, publish, read_journal, stage_for, unfinished
 from gpudss.io.run.ownership import Ownership, tests_in
@@ -33,7 +34,7 @@ from gpudss.io.run.record import (
 )
 from gpudss.io.staging import JOURNAL, remove_leftovers
 
-_ALWAYS = RECORD, REGIONS, LOCI, BED, SAMPLES, CHECKS
+_ALWAYS = RECORD, REGIONS, LOCI, BED, SAMPLES, CHECKS, MULTIQC_FILE
 _log = logging.getLogger("gpudss")
 
 
@@ -43,6 +44,7 @@ class Destination:
 
     stages: list[Path]
     places: list[Place]
+    entries: dict[str, str]  # for each test's record: several have a name in common
     records: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -69,13 +71,14 @@ def publishing(
             earlier = _Earlier(root, folders, inputs, keep)
             earlier.check_planned([*_ALWAYS, *filter(None, files)], additions)
         stage = held.enter_context(stage_for(root, claim.owner))
-        destination = Destination([stage / test for test in folders], [root / test for test in folders])
+        entries = {"run": uuid.uuid4().hex} if len(folders) > 1 else {}
+        destination = Destination([stage / test for test in folders], [root / test for test in folders], entries)
         for folder in destination.stages:
             folder.mkdir(exist_ok=True)
         yield destination
         with _sparing(stage, root):
             claim.confirm()
-        records, new = _close_records(stage, folders)
+        records, new = _close_records(stage, folders, entries)
         new = {name: value for name, value in new.items() if name not in keep}
         with _sparing(stage, root), delivered(claim, stage, list(new)) as waiting:
             old = earlier.to_replace(new)
@@ -160,19 +163,18 @@ class _Earlier(Ownership):
             )  # fmt: skip
 
 
-def _close_records(stage: Path, folders: Sequence[str]) -> tuple[list[dict[str, Any]], dict[str, str]]:
-    """The tests' records, and every staged file's checksum. Several tests get an index, and a name in common."""
+def _close_records(
+    stage: Path, folders: Sequence[str], entries: dict[str, str]
+) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """The tests' records, and every staged file's checksum. Several tests get an index."""
     records = [read_record(place_of(stage / test)) for test in folders]
     for test, record in zip(folders, records, strict=True):  # TEMPORARY
         write_record(stage / test, record, checksums(stage / test, record["files"]))
     new: dict[str, str] = {}
     if len(folders) > 1:
-        index: dict[str, Any] = {"run": uuid.uuid4().hex, "tests": list(folders)}
+        index: dict[str, Any] = {**entries, "tests": list(folders)}
         write_record(stage, index, {}, INDEX)
         new |= index["checksums"]
-        for test, record in zip(folders, records, strict=True):
-            record["run"] = index["run"]
-            write_record(stage / test, record, {})
     for test, record in zip(folders, records, strict=True):
         new |= {_inside(test, name): value for name, value in record["checksums"].items()}
     return records, new

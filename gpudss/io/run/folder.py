@@ -16,6 +16,7 @@ import numpy as np
 from gpudss.data import schema
 from gpudss.data.counts import Counts
 from gpudss.data.result import Result
+from gpudss.data.table import SiteTable
 from gpudss.errors import GpudssError
 from gpudss.io.claim import new_owner
 from gpudss.io.place import Place, checksum, place_of
@@ -101,7 +102,11 @@ class SavedRun:
                 cells = stored_cells(names["store"], sites, names["samples"], self.place, self.record)
             return state.named_counts(sites, cells, names, self.record)
 
-    def result(self, execution: Execution | None = None) -> Result:
+    def result(self, execution: Execution | None = None, *, partial: bool = False) -> Result:
+        """A run of format 1 with no site table is tested again or, with `partial`, gives a table of no columns."""
+        if partial and self.is_first_format and self.table is None and (counts := self.counts) is not None:
+            details = [name for name in self.record if name in ("settings", "design", "priors", "relabellings")]
+            return state.recorded_result(self.record, details, SiteTable(counts.sites, {}), counts)
         with self._reading():
             return self._layout().read_result(self.file, self.record, self.counts, execution or Execution())
 

@@ -14,7 +14,7 @@ from gpudss.io.place import Place, checksum, place_of
 from gpudss.io.run.destination import publishing
 from gpudss.io.run.dss_table import find_dss_table, read_dss_table
 from gpudss.io.run.folder import SavedRun
-from gpudss.io.run.record import STATE, read_record
+from gpudss.io.run.record import STATE, about_the_run, read_record
 from gpudss.io.run.saving import close_run, stage_run, write_calls, write_checks
 from gpudss.methods import caller_for
 from gpudss.options.execution import Execution
@@ -50,9 +50,7 @@ def call_again(
         (stage,) = destination.stages
         if read_record(run.place) != run.record:
             raise run.place.error("was changed by another command just now. Give this one again.")
-        record = {
-            key: value for key, value in run.record.items() if key not in ("format_version", "files", "checksums")
-        }
+        record = about_the_run(run.record)
         sums = _carried(run, exports, None if in_place else stage)
         record["additions"] = {name: how for name, how in tracks.items() if name in sums}
         if run.is_first_format:

@@ -54,6 +54,11 @@ def write_record(folder: Path, record: dict[str, Any], sums: Mapping[str, str], 
     (folder / name).write_bytes(text.encode(errors="backslashreplace"))
 
 
+def about_the_run(record: Mapping[str, Any]) -> dict[str, Any]:
+    """What a record says, apart from which files there are."""
+    return {key: value for key, value in record.items() if key not in ("files", "checksums", "additions")}
+
+
 def plain(value: Any) -> Any:
     """What JSON holds in place of an array, a NumPy number or a path."""
     return value.tolist() if hasattr(value, "tolist") else os.fspath(value)

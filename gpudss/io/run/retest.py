@@ -26,9 +26,7 @@ _REMEDY = "Test again in Python, with gpudss.load(folder).counts."
 def retest(record: Mapping[str, Any], counts: Counts, execution: Execution) -> Result:
     settings, test, two_groups = record["settings"], record["test"], record["design"] is None
     if settings["units"] != "sites":
-        raise InputError(
-            "This run of format 1 has no site table, so its tiles or given regions are lost. Run it again."
-        )
+        raise InputError("This run of format 1 has no table of its tiles or given regions. Run the test again.")
     if two_groups:
         first, second = (tuple(test["groups"][label]) for label in test["labels"])
         design, question = Comparison(first, second, tuple(test["labels"])).design()
@@ -45,9 +43,7 @@ def retest(record: Mapping[str, Any], counts: Counts, execution: Execution) -> R
 def _design(described: Mapping[str, Any], counts: Counts) -> Design:
     if described["formula"] is None:
         raise InputError(f"This run was given a design matrix, which format 1 did not keep. {_REMEDY}")
-    reference = {
-        name: levels[0] for name, levels in described["factors"].items() if name not in described["continuous"]
-    }
+    reference = {name: levels[0] for name, levels in described["factors"].items()}
     design = build_design(described["formula"], counts.samples, counts.covariates, reference=reference)
     if list(design.columns) != described["columns"]:
         raise InputError(f"This run's design, {described['formula']!r}, no longer gives the same columns. {_REMEDY}")

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from gpudss.backend.arrays import namespace, to_host
 from gpudss.data.result import Result
 from gpudss.data.table import BLOCK_SITES, Rows, chosen
 from gpudss.errors import InputError
+from gpudss.io.multiqc import MULTIQC_FILE, multiqc_summary
 from gpudss.io.place import Place, place_of
 from gpudss.io.run import state
 from gpudss.io.run.destination import publishing
@@ -89,6 +90,8 @@ def close_run(stage: Path, place: Place, record: dict[str, Any], known: Mapping[
     """Write the record of the files in `stage`, and of those whose checksums are `known`."""
     if "options" in record:
         record["command"] = _command(record["options"] | record["regions"]["asked"])
+    name = PurePosixPath(place.parent.path if "run" in record else place.path).name
+    (stage / MULTIQC_FILE).write_text(multiqc_summary(record, name), encoding="utf-8")
     write_record(stage, record, {**checksums(stage, known), **known})
 
 
@@ -154,9 +157,8 @@ def _directions(result: Result, rows: Rows) -> dict[str, int]:
     if not question.signed or len(question.labels) != 2:
         return dict(Counter(rows["direction"].tolist()).most_common()) if "direction" in rows else {}
     above = int(np.count_nonzero(rows.get("diff.Methy", rows["areaStat"]) > 0))
-    return {
-        f"higher in {label}": n for label, n in zip(question.labels, (above, len(rows["chr"]) - above), strict=True)
-    }
+    first, second = question.labels
+    return {f"higher in {first}": above, f"higher in {second}": len(rows["chr"]) - above}
 
 
 def _write_regions(result: Result, rows: Rows, stage: Path) -> None:
