@@ -21,7 +21,6 @@ from gpudss.errors import InputError
 from gpudss.io.read import Source, describe_source, read_counts
 from gpudss.io.run.destination import Destination, publishing
 from gpudss.io.run.saving import stage_run, table_name
-from gpudss.io.sheet import Sheet
 from gpudss.methods import method_named
 from gpudss.options.execution import Execution, Resources
 from gpudss.options.reading import Reading
@@ -56,6 +55,7 @@ class Job:
     thresholds: Thresholds
     execution: Execution
     extras: Extras
+    group_files: Mapping[str, Sequence[Path]]  # what `source` was made from, where there is no sheet
 
 
 def run_job(job: Job) -> Destination:
@@ -94,9 +94,7 @@ def run_job(job: Job) -> Destination:
 def _options(job: Job) -> dict[str, Any]:
     """All that shapes the results, but for the thresholds, as the command takes it. A list is given item by item."""
     options: dict[str, Any] = {"source": _absolute(job.source)} if isinstance(job.source, str) else {}
-    if isinstance(job.source, Sheet):
-        for path, group in zip(job.source.paths, job.source.covariates["group"].values, strict=True):
-            options.setdefault(str(group), []).append(_absolute(path))
+    options |= {group: list(map(_absolute, paths)) for group, paths in job.group_files.items() if paths}
     for kind, value in (pair for test in job.tests for pair in test.items()):
         options.setdefault(kind, []).append(list(value) if isinstance(value, tuple) else value)
     reference = [f"{column}={level}" for column, level in job.reference.items()]

@@ -59,6 +59,7 @@ def run(
         job = Job(
             counts, out, tests, design, dict(map(_reference, reference or [])), factor or (), sites_format, reading,
             fitting, relabelling, thresholds, replace(execution, progress=progress), Extras(annotate, tracks, report),
+            {"group1": group1 or (), "group2": group2 or ()},
         )
         written = run_job(job)
     for place, record in zip(written.places, written.records, strict=True):

@@ -222,5 +222,5 @@ def _pick(chunk: Chunk, *, names: list[str], stride: int, strong: float) -> Outc
 
 
 def _versions() -> dict[str, str]:
-    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "numba", "polars")}
+    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "llvmlite", "polars")}
     return {"gpudss": gpudss.__version__, "python": platform.python_version(), **libraries}
