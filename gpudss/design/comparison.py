@@ -1,12 +1,16 @@
 """Two groups of samples, by their names or by a covariate's levels."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpudss.data.covariates import Covariate
 from gpudss.design.formula import two_group_design
 from gpudss.design.model import Design, Hypothesis
+from gpudss.design.variables import Variables, compared_levels, comparison_parts
 from gpudss.errors import InputError
+
+MOST_LEVELS = 20
 
 
 class Comparison(NamedTuple):
@@ -47,30 +51,25 @@ class Comparison(NamedTuple):
     def _of_levels(
         cls, samples: Sequence[str], covariates: Mapping[str, Covariate], compare: Sequence[str]
     ) -> "Comparison":
-        if isinstance(compare, str) or len(compare) != 3:
-            raise InputError(f"compare is {compare!r}. Give a covariate and two of its levels: group A B.")
-        column, first, second = map(str, compare)
-        alike = [name for name in covariates if name.casefold() == column.casefold()]  # headers are saved in any case
-        if column not in covariates and len(alike) != 1:
-            raise InputError(
-                f"There is no covariate {column!r}. The covariates are: {', '.join(covariates) or 'none'}."
-            )
-        values = covariates[column if column in covariates else alike[0]].values
-        levels = sorted({value for value in values if value is not None})
-        if first == second:
-            raise InputError(f"The comparison names {first!r} twice. Give two different levels of {column}.")
-        for level in (first, second):
-            if level not in levels:
-                raise InputError(f"{column} has no level {level!r}. Choose two of: {', '.join(levels)}.")
-        for sample, value in zip(samples, values, strict=True):
-            if value is None:
-                raise InputError(f"Sample {sample!r} has no {column}. Fill it in, or leave the sample out.")
-            if value not in (first, second) and value.casefold() in (first.casefold(), second.casefold()):
-                raise InputError(
-                    f"Sample {sample!r} has {column} {value!r}, which differs from a compared level only in case. "
-                    "Spell them alike, or give it a clearly different level."
-                )
+        variables = Variables(samples, covariates)
+        column, asked = comparison_parts(compare)
+        values, levels = variables.labels(column := variables.names.find(column))
+        first, second = (levels[k] for k in compared_levels(column, levels, asked))
         members = (
             tuple(s for s, value in zip(samples, values, strict=True) if value == level) for level in (first, second)
         )
         return cls(next(members), next(members), (first, second))
+
+
+def every_pair(
+    samples: Sequence[str], covariates: Mapping[str, Covariate], column: str, reference: Mapping[str, str] | None = None
+) -> list[tuple[str, str, str]]:
+    """A comparison (column, later level, earlier level) for each two levels, so that the reference is subtracted."""
+    variables = Variables(samples, covariates, reference)
+    _, levels = variables.labels(column := variables.names.find(column))
+    if not 2 <= len(levels) <= MOST_LEVELS:
+        raise InputError(
+            f"{column} has {len(levels)} level{'s' * (len(levels) > 1)}, and every pair is tested for 2 to "
+            f"{MOST_LEVELS}. Name another column or, of many levels, the two to compare."
+        )
+    return [(column, later, earlier) for earlier, later in itertools.combinations(levels, 2)]

@@ -25,12 +25,13 @@ _STAND_IN = re.compile(r"\b_name(\d+)_\b")
 class Names:
     """Names that may hold any character, and the identifiers that stand in for them while a text is parsed."""
 
-    def __init__(self, names: Iterable[str], kind: str) -> None:
-        self._names, self._kind = list(names), kind
+    def __init__(self, names: Iterable[str], kind: str, *, any_case: bool = False) -> None:
+        self._names, self._kind, self._any_case = list(names), kind, any_case
         bare = sorted((name for name in self._names if re.search(r"[^\W\d]", name)), key=len, reverse=True)
         known = "|".join(map(re.escape, bare)) or "(?!)"
         # Backticks, then the longest known name, then any other word. A word before "(" is a function.
-        self._pattern = re.compile(rf"`([^`]*)`|(?<![\w.])(?!in%)({known}|[^\W\d][\w.]*)(?![\w.]|\s*\()")
+        pattern = rf"`([^`]*)`|(?<![\w.])(?!in%)({known}|[^\W\d][\w.]*)(?![\w.]|\s*\()"
+        self._pattern = re.compile(pattern, re.IGNORECASE if any_case else 0)
 
     def hide(self, text: str) -> str:
         """The text with a stand-in for each name, and powers as Python writes them."""
@@ -45,11 +46,18 @@ class Names:
         """The names whose stand-ins the text holds, in order of first appearance."""
         return tuple(dict.fromkeys(self._names[int(number)] for number in _STAND_IN.findall(text)))
 
+    def find(self, name: str) -> str:
+        """A name as it is known."""
+        return self._names[self.index(name)]
+
     def index(self, name: str) -> int:
         """The place of a name, given with or without R's backticks."""
         for spelling in (name, name.replace("`", "")):
             if spelling in self._names:
                 return self._names.index(spelling)
+        alike = [k for k, known in enumerate(self._names) if known.casefold() == name.casefold()]
+        if self._any_case and len(alike) == 1:
+            return alike[0]
         known = f"The {self._kind}s are {', '.join(self._names)}." if self._names else f"There are no {self._kind}s."
         raise InputError(f"There is no {self._kind} {name!r}. {known}")
 

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -10,14 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.data.covariates import Covariate, match_covariates
-from gpudss.design.model import Design, Hypothesis, Variable
-from gpudss.design.scaling import aliases
-from gpudss.design.variables import Sheet
+from gpudss.design.aliasing import causes, full_rank
+from gpudss.design.model import Design, Grouping, Hypothesis, Variable
+from gpudss.design.terms import Terms, parse_terms
+from gpudss.design.variables import Variables
 from gpudss.errors import InputError
 
 log = logging.getLogger(__name__)
 
 INTERCEPT = "(Intercept)"
+MOST_COLUMNS = 2_500
 Product = tuple[tuple[str, int], ...]
 
 
@@ -29,7 +32,7 @@ def build_design(
     reference: Mapping[str, str] | None = None,
     factors: Collection[str] = (),
 ) -> Design:
-    """The design of `samples`, checked for full rank.
+    """The design of `samples`. A formula's aliased columns are left out, and a matrix may have none.
 
     Args:
         design: A formula such as "~ group + batch", a DataFrame of numbers matched by sample name, or an array with
@@ -39,14 +42,18 @@ def build_design(
     """
     factors = [factors] if isinstance(factors, str) else factors
     if isinstance(design, str):
-        built = _from_formula(design, tuple(samples), Sheet(samples, covariates, reference or {}, factors))
+        built = _from_formula(design, tuple(samples), Variables(samples, covariates, reference, factors))
     elif reference or factors:
         raise InputError("Reference levels and factors apply to a formula. Leave them out with a design matrix.")
     else:
         built = _from_matrix(design, tuple(samples))
-    if unused := [name for name in reference or {} if name not in built.factors]:
-        raise InputError(f"{unused[0]} has a reference level but is not in the design. Add it, or drop the reference.")
     _check(built)
+    built = full_rank(built)
+    if built.written is not None:
+        problem = f"The design has aliased columns, whose effects cannot be told apart: {causes(built.written)}."
+        if built.formula is None or not built.columns:
+            raise InputError(f"{problem} Remove those columns.")
+        log.warning("%s They are left out, which changes no test that can be made.", problem)
     for name, levels in built.factors.items():
         log.info("%s is a factor of %d levels; its reference is %s.", name, len(levels), levels[0])
     if built.continuous:
@@ -77,10 +84,15 @@ def model_rows(products: Sequence[Product], bases: Mapping[str, NDArray[np.float
     return rows
 
 
-def _from_formula(formula: str, samples: tuple[str, ...], sheet: Sheet) -> Design:
-    intercept, hidden_terms = _parse(formula, sheet)
+def _from_formula(formula: str, samples: tuple[str, ...], sheet: Variables) -> Design:
+    intercept, hidden_terms, grouped = _parse(formula, sheet)
     show = sheet.names.show
     variables = {show(part): sheet.variable(part) for part in dict.fromkeys(itertools.chain(*hidden_terms))}
+    factors = {v.covariates[0]: v.suffixes for v in variables.values() if v.is_factor}
+    if unused := [name for name in sheet.reference if name not in factors]:
+        raise InputError(f"{unused[0]} has a reference level but is not in the design. Add it, or drop the reference.")
+    if sum(math.prod(len(variables[show(part)].suffixes) for part in term) for term in hidden_terms) > MOST_COLUMNS:
+        raise InputError(f"The design has over {MOST_COLUMNS:,} columns, which is the limit. Cross fewer factors.")
     products: list[Product] = [()] if intercept else []
     terms = {}
     for label, coded in _coded([tuple(map(show, term)) for term in hidden_terms], variables, intercept).items():
@@ -92,33 +104,34 @@ def _from_formula(formula: str, samples: tuple[str, ...], sheet: Sheet) -> Desig
         tuple(":".join(name + variables[name].suffixes[k] for name, k in product) or INTERCEPT for product in products),
         terms,
         formula,
-        {v.covariates[0]: v.suffixes for v in variables.values() if v.is_factor},
+        factors,
         tuple(dict.fromkeys(name for v in variables.values() if not v.is_factor for name in v.covariates)),
         variables,
         tuple(products),
+        grouping=None if grouped is None else _grouping(sheet.names.find(show(grouped)), sheet, factors),
+        on_levels=any(len(term) > 1 for term in hidden_terms),
     )
 
 
-def _parse(formula: str, sheet: Sheet) -> tuple[bool, list[tuple[str, ...]]]:
-    """Whether there is an intercept, and each term's variables in R's order. formulaic parses; it evaluates nothing."""
-    from formulaic import Formula
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
+def _parse(formula: str, sheet: Variables) -> Terms:
     example = "Give covariates only, as in '~ group + batch + group:batch'."
     right = formula.strip().removeprefix("~")
     if "~" in right or not right.strip():
         raise InputError(f"The design {formula!r} is empty or has something before its '~'. {example}")
-    hidden = sheet.names.hide(right.replace("as.factor(", "factor("))
-    if "|" in hidden:
-        raise InputError(f"The design {formula!r} has a '|'. There are no random effects; write '~ group + pair'.")
     try:
-        parsed: Any = Formula(hidden)
-        appearance = [token.token for token in DefaultFormulaParser().get_tokens(hidden)]
-    except (FormulaicError, SyntaxError) as error:
+        return parse_terms(sheet.names.hide(right.replace("as.factor(", "factor(")))
+    except (SyntaxError, RecursionError) as error:
         raise InputError(f"Cannot read the design {formula!r}. {example}") from error
-    terms = [[factor.expr for factor in term.factors] for term in parsed]
-    return ["1"] in terms, [tuple(sorted(term, key=appearance.index)) for term in terms if term != ["1"]]
+
+
+def _grouping(name: str, sheet: Variables, factors: Collection[str]) -> Grouping | None:
+    if name in factors:
+        raise InputError(f"The design has both {name} and (1|{name}). Keep one of them.")
+    grouping = Grouping(name, sheet.factor(name).basis.argmax(axis=1))
+    if grouping.sizes.max() == 1:
+        log.warning("No two samples share their %s, so (1|%s) changes nothing.", name, name)
+        return None
+    return grouping
 
 
 def _coded(
@@ -170,20 +183,3 @@ def _check(design: Design) -> None:
     _refuse_twins(names)
     for row, column in np.argwhere(~np.isfinite(design.matrix))[:1]:
         raise InputError(f"{names[column]} is missing or not finite for sample {design.samples[row]}. Fill it in.")
-    if aliased := aliases(design.matrix):
-        causes = [
-            f"{names[column]} follows from {_few([names[k] for k in others])}"
-            if others
-            else f"{names[column]} is all 0"
-            for column, others in aliased.items()
-        ]
-        crowded = f" ({len(names)} columns for {len(design.samples)} samples)" * (len(names) > len(design.samples))
-        bare_interaction = INTERCEPT in names and design.terms and all(":" in label for label in design.terms)
-        raise InputError(
-            f"The design has aliased columns{crowded}, whose effects cannot be told apart: {_few(causes, '; ')}. "
-            + ("Write it as '~ 0 + a:b' or '~ a * b'." if bare_interaction else "Remove a term, or merge levels.")
-        )
-
-
-def _few(items: Sequence[str], separator: str = ", ", most: int = 8) -> str:
-    return separator.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

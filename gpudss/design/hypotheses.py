@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpudss.design.aliasing import estimable_part, restricted
 from gpudss.design.expressions import Names
 from gpudss.design.model import Design, Hypothesis
 from gpudss.design.profiles import level_profiles, with_profiles
 from gpudss.design.scaling import aliases
-from gpudss.design.variables import level_index
+from gpudss.design.variables import compared_levels, comparison_parts
 from gpudss.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,12 @@ def hypothesis(
             weights. A list of those, or a (coefficients, r) matrix, tests several at once.
         compare: (factor, A, B), for A minus B. It is averaged over the samples where the factor has interactions.
     """
+    return restricted(design, _asked(design.written or design, coef, term, contrast, compare))
+
+
+def _asked(
+    design: Design, coef: str | int | None, term: str | None, contrast: Any, compare: Sequence[str] | None
+) -> Hypothesis:
     if sum(choice is not None for choice in (coef, term, contrast, compare)) != 1:
         raise InputError(
             "Say what to test with exactly one of coef, term, contrast and compare. "
@@ -46,7 +53,7 @@ def hypothesis(
         return with_profiles(design, design.columns[column], identity[:, [column]])
     if term is not None:
         label = _term(design, term)
-        return with_profiles(design, label, identity[:, design.terms[label]])
+        return with_profiles(design, label, estimable_part(design, identity[:, design.terms[label]]))
     if compare is not None:
         return _comparison(design, compare)
     matrix = _contrast(design, contrast)
@@ -71,21 +78,20 @@ def _term(design: Design, term: str) -> str:
         parts = {name: design.variables[name] for name, _ in design.products[columns[0]]}
         if asked in (sorted(parts), sorted(v.covariates[0] if v.is_factor else name for name, v in parts.items())):
             return label
-    return list(design.terms)[Names(design.terms, "term").index(str(term))]
+    return Names(design.terms, "term", any_case=True).find(str(term))
 
 
 def _comparison(design: Design, compare: Sequence[str]) -> Hypothesis:
-    if isinstance(compare, str) or len(compare) != 3:
-        raise InputError(f"compare is {compare!r}. Give a factor and two of its levels: ('group', 'A', 'B').")
-    column, *asked = compare
+    column, asked = comparison_parts(compare)
+    known = (*design.factors, *design.continuous)
+    if column.casefold() in map(str.casefold, known):
+        column = Names(known, "covariate", any_case=True).find(column)
     if column in design.continuous:
         raise InputError(f"{column} is continuous in this design. Declare it a factor, or test its coefficient.")
     if column not in design.factors:
-        known = ", ".join(design.factors) or "none"
-        raise InputError(f"{column} is not a factor of the design (those are: {known}). Add it to the formula.")
-    first, second = (level_index(column, design.factors[column], level) for level in asked)
-    if first == second:
-        raise InputError(f"The comparison names {asked[0]!r} twice. Give two different levels of {column}.")
+        factors = ", ".join(design.factors) or "none"
+        raise InputError(f"{column} is not a factor of the design (those are: {factors}). Add it to the formula.")
+    first, second = compared_levels(column, design.factors[column], asked)
     label = next(name for name, v in design.variables.items() if v.is_factor and v.covariates == (column,))
     if any(len(product) > 1 and label in dict(product) for product in design.products):
         log.info("%s has interactions, so its levels are compared on average over the other covariates.", column)

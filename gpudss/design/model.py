@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +22,28 @@ class Variable:
     suffixes: tuple[str, ...]  # what each column adds to a coefficient's name; for a factor, its levels
     covariates: tuple[str, ...]  # the sheet's columns that it is made from
     is_factor: bool = False
+
+
+class Grouping(NamedTuple):
+    """Samples that belong together, such as one person's."""
+
+    name: str
+    codes: Indices  # each sample's group, numbered from 0
+
+    @property
+    def sizes(self) -> Indices:
+        return np.bincount(self.codes)
+
+    def means(self, columns: Floats) -> Floats:
+        """Each group's mean row of (samples, k) columns."""
+        sums = np.zeros((len(self.sizes), columns.shape[1]))
+        np.add.at(sums, self.codes, columns)
+        return sums / self.sizes[:, None]
+
+    def deviations(self, columns: Floats) -> Floats:
+        """The columns less their groups' means: exactly 0 where a group's samples agree."""
+        shifted = columns - columns[np.unique(self.codes, return_index=True)[1]][self.codes]
+        return shifted - self.means(shifted)[self.codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +62,18 @@ class Design:
     # A formula's variables by label and, for each column, the (label, basis column) pairs that it is the product of.
     variables: Mapping[str, Variable] = field(default_factory=dict)
     products: tuple[tuple[tuple[str, int], ...], ...] = ()
+    grouping: Grouping | None = None  # from `(1|person)`
+    on_levels: bool = False  # whether effects add on the scale of levels, as in mixtures and interactions
+    # The design as it was written, where that has aliased columns, which `matrix` leaves out.
+    written: "Design | None" = None
+    # Further nuisance columns, which no hypothesis names: hidden factors, and sex, which counts on chrX and chrY only.
+    hidden_factors: Floats | None = None
+    sex: Floats | None = None
+
+    @property
+    def hidden(self) -> Floats:
+        """(samples, factors)."""
+        return np.empty((len(self.samples), 0)) if self.hidden_factors is None else self.hidden_factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +96,12 @@ class Hypothesis:
 
 @dataclass(frozen=True, eq=False)
 class Relabellings:
-    """Designs in which the tested labels are shuffled, each with the same question asked of it."""
+    """The tested columns with the samples' labels shuffled. The rest of the design stays as it is."""
 
-    cases: tuple[tuple[NDArray[np.float64], Hypothesis], ...]  # design matrix and hypothesis
-    # One plain sentence: how the samples were relabelled or, with no cases, why the design allows none.
+    columns: Floats  # (relabellings, samples, tested columns), each in place of `split(...).tested`
+    # One plain sentence: how the samples were relabelled or, with none, why the design allows none.
     note: str
+
+    @property
+    def count(self) -> int:
+        return len(self.columns)

@@ -1,20 +1,20 @@
-"""Designs with the tested labels shuffled, whose regions show what chance alone produces.
+"""The tested columns with their labels shuffled, whose regions show what chance alone produces.
 
-Only the tested part of the matrix moves. Whatever else the design adjusts for stays with its sample, so a real pair,
-batch or age effect is still removed after relabelling.
+Whatever else the design adjusts for stays with its sample, so a real pair, batch or age effect is still removed after
+relabelling. The samples are taken in the order of their names, and labels only as alike or unlike. So the same
+relabellings are drawn whatever the sheet's order, and whichever group is named first.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpudss.design.model import Design, Hypothesis, Relabellings
-from gpudss.design.scaling import is_indicator, well_scaled
+from gpudss.design.model import Design, Floats, Grouping, Hypothesis, Indices, Relabellings
+from gpudss.design.nuisance import nuisance_factors, split
+from gpudss.design.scaling import classes, is_indicator, well_scaled, without
 from gpudss.errors import InputError
 
 MAX_CORRELATION = 0.4
@@ -23,17 +23,45 @@ _WIDER = 0.75, math.inf
 # Up to this many arrangements are all examined; of more, this many are drawn, and `_DRAWS_EACH` for each one wanted.
 _EXAMINED = 6000
 _DRAWS_EACH = 20
+_BATCH_FLOATS = 200_000
 _TIE = 1e-7
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+_COMPARED = "the levels compared"
 
 
 class _Scheme(NamedTuple):
-    """Samples swap their rows of `labels` only where they agree in every column of `blocks`."""
+    """Samples swap their rows of `labels` only within every block.
+
+    With a grouping, the groups swap their mean labels, and each group's samples swap what is left.
+    """
 
     labels: Floats
-    blocks: dict[str, Floats]
+    blocks: Sequence[Grouping]
+    grouping: Grouping | None
+
+    def slots(self) -> tuple[Floats, Indices]:
+        """What is shuffled, and the strata that it stays within: a row for each sample, then for each group."""
+        blocks = np.column_stack([np.zeros(len(self.labels)), *(block.codes for block in self.blocks)])
+        if self.grouping is None:
+            return self.labels - self.labels[0], classes(blocks)
+        codes, deviations = self.grouping.codes, self.grouping.deviations(self.labels)
+        varies = self.grouping.means(np.abs(deviations)).any(axis=1)
+        shared = self.grouping.means(blocks[:, ~self.grouping.deviations(blocks).any(axis=0)])
+        within = classes(np.column_stack([blocks, codes]))
+        between = len(codes) + classes(np.column_stack([shared, varies]))
+        values = np.vstack([deviations, self.grouping.means(self.labels - self.labels[0])])
+        return values, classes(np.concatenate([within, between])[:, None].astype(np.float64))
+
+    def change(self, values: Floats, orders: Indices) -> Floats:
+        """(orders, samples, tested): what each order adds to the labels."""
+        moved, size = values[orders] - values, len(self.labels)
+        return moved if self.grouping is None else moved[:, :size] + moved[:, size + self.grouping.codes]
+
+    def words(self) -> str:
+        names = [block.name for block in self.blocks]
+        if self.grouping is None:
+            return f"within {' and '.join(names)}" if names else "among the samples"
+        inside = self.grouping.deviations(self.labels).any()
+        return f"{'within' if inside else 'by whole'} {self.grouping.name}"
 
 
 def relabel(design: Design, hypothesis: Hypothesis, *, count: int, seed: int) -> Relabellings:
@@ -44,27 +72,24 @@ def relabel(design: Design, hypothesis: Hypothesis, *, count: int, seed: int) ->
     """
     if count < 1 or seed < 0:
         raise InputError(f"Cannot draw {count} relabellings with seed {seed}. Give 1 or more, and a seed of 0 or more.")
-    others, effect = _split(design.matrix, hypothesis.contrast)
-    schemes = list(_schemes(design, hypothesis.contrast, effect))
+    by_name = np.argsort(design.samples)
+    free, held, tested = (part[by_name] for part in split(design, hypothesis)[0])
+    others = np.linalg.qr(well_scaled(np.hstack([free, held]))[0]).Q
+    effect = without(others, tested)
+    schemes = list(_schemes(design, hypothesis.contrast, by_name, tested, effect))
     for limit, scheme in itertools.product((_limit(effect.shape[1]), *_WIDER), schemes):
-        if orders := _orders(scheme, others, effect, limit, count + 1, seed=0):
-            which = f"{len(orders)} found, which is all that qualify"
-            if len(orders) > count:
-                orders = _orders(scheme, others, effect, limit, count, seed)
-                which = f"{len(orders)} drawn with seed {seed}"
-            note = f"The tested labels were shuffled {_within(scheme)}: {which}."
-            note += " Every shuffle resembles the true labels, so the q-values are cautious." * (limit in _WIDER)
-            return Relabellings(tuple(_case(design.matrix, hypothesis, scheme.labels, o) for o in orders), note)
+        changes, complete = _changes(scheme, others, effect, limit, count, seed)
+        if len(changes):
+            ways = f"{len(changes)} way{'s' * (len(changes) > 1)}"
+            which = f"all {ways} that these samples allow" if complete else f"{ways}, drawn with seed {seed}"
+            note = f"To see what chance alone would find, the labels were swapped {scheme.words()} in {which}."
+            note += " Each is much like the true labels, so true regions are harder to find." * (limit in _WIDER)
+            return Relabellings((tested + changes)[:, np.argsort(by_name)], note)
     return Relabellings(
-        (),
-        f"The design allows no relabelling: with {len(effect)} samples, every shuffle {_within(schemes[0])} repeats "
-        "the true comparison or cannot be fitted.",
+        np.empty((0, *tested.shape)),
+        f"With these {len(effect)} samples, swapping the labels {schemes[0].words()} only repeats the true comparison, "
+        "so it cannot show what chance alone would find.",
     )
-
-
-def _orders(scheme: _Scheme, others: Floats, effect: Floats, limit: float, count: int, seed: int) -> list[Indices]:
-    candidates = _candidates(scheme.labels, _strata(scheme), count, np.random.default_rng(seed))
-    return list(itertools.islice(_usable(candidates, scheme.labels, others, effect, limit), count))
 
 
 def _limit(tested: int) -> float:
@@ -77,137 +102,99 @@ def _limit(tested: int) -> float:
     return math.sqrt(odds / (1 + odds))
 
 
-def _within(scheme: _Scheme) -> str:
-    return f"within {' and '.join(scheme.blocks)}" if scheme.blocks else "among the samples"
-
-
-def _complement(columns: Floats) -> Floats:
-    return np.linalg.qr(columns, mode="complete").Q[:, columns.shape[1] :]
-
-
-def _split(matrix: Floats, contrast: Floats) -> tuple[Floats, Floats]:
-    """An orthonormal basis of the model under the hypothesis, and what it leaves of matrix @ contrast."""
-    used = contrast.any(axis=1)
-    null = np.hstack([matrix[:, ~used], matrix[:, used] @ _complement(contrast[used])])
-    others = np.linalg.qr(well_scaled(null)[0]).Q
-    return others, _without(others, matrix @ contrast)
-
-
-def _without(basis: Floats, columns: Floats) -> Floats:
-    for _ in range(2):  # the second pass removes the first one's rounding error
-        columns = columns - basis @ (basis.T @ columns)
-    return columns
-
-
-def _schemes(design: Design, contrast: Floats, effect: Floats) -> Iterator[_Scheme]:
+def _schemes(design: Design, contrast: Floats, by_name: Indices, tested: Floats, effect: Floats) -> Iterator[_Scheme]:
     """Ways to shuffle, from the strictest.
 
     The first keeps every factor that is not tested. It leaves no freedom where those factors fix the labels, as they do
     for an interaction or a crossover. The effect's own pattern is then shuffled among the samples that it involves:
     within all other factors, or else within one, the finest first.
     """
-    matrix, used = design.matrix, np.asarray(contrast.any(axis=1))
-    factors = _factors(design, ~used)
-    untested = matrix[:, used] @ _complement(contrast[used])
-    fixes = is_indicator(matrix[:, used]).all() and _classes(untested).any()
-    yield _Scheme(matrix @ contrast, factors | ({"the levels compared": untested} if fixes else {}))
-    involved = np.abs(effect).max(axis=1, keepdims=True) > _TIE * np.abs(effect).max()
-    inside = {} if involved.all() else {"the levels compared": involved.astype(np.float64)}
+
+    def ordered(grouping: Grouping) -> Grouping:
+        return Grouping(grouping.name, classes(grouping.codes[by_name, None].astype(np.float64)))
+
+    used = np.asarray(contrast.any(axis=1))
+    columns, grouping = design.matrix[by_name][:, used], design.grouping and ordered(design.grouping)
+    factors = [ordered(factor) for factor in nuisance_factors(design, ~used)]
+    untested = columns @ np.linalg.qr(contrast[used], mode="complete").Q[:, contrast.shape[1] :]
+    compared = Grouping(_COMPARED, classes(untested))
+    fixes = bool(is_indicator(columns).all() and compared.codes.any())
+    yield _Scheme(tested, factors + [compared] * fixes, grouping)
+    involved = np.abs(effect).max(axis=1) > _TIE * np.abs(effect).max()
+    inside = [] if involved.all() else [Grouping(_COMPARED, involved.astype(np.intp))]
     if fixes:
-        yield _Scheme(effect, factors | inside)
+        yield _Scheme(effect, factors + inside, grouping)
     if len(factors) > 1:
-        for name in sorted(factors, key=lambda name: -_classes(factors[name]).max()):
-            yield _Scheme(effect, {name: factors[name]} | inside)
+        for factor in sorted(factors, key=lambda factor: -factor.codes.max()):
+            yield _Scheme(effect, [factor, *inside], grouping)
+    if grouping is not None:
+        yield _Scheme(effect, inside, grouping)
 
 
-def _factors(design: Design, free: NDArray[np.bool_]) -> dict[str, Floats]:
-    """The `free` columns that code levels, by term. In a bare matrix, neighbours that share no sample are one term."""
-    matrix = design.matrix
-    distinct = np.array([len(np.unique(column)) for column in matrix.T])
-    coded = np.flatnonzero(free & (distinct > 1) & (is_indicator(matrix) | (distinct == 2)))
-    if design.terms:
-        terms = {label: np.intersect1d(columns, coded) for label, columns in design.terms.items()}
-        return {label: matrix[:, columns] for label, columns in terms.items() if len(columns)}
-    runs: list[list[int]] = []
-    for column in coded:
-        if not runs or matrix[matrix[:, column] != 0][:, runs[-1]].any():
-            runs.append([])
-        runs[-1].append(int(column))
-    return {" to ".join(design.columns[k] for k in sorted({run[0], run[-1]})): matrix[:, run] for run in runs}
+def _changes(
+    scheme: _Scheme, others: Floats, effect: Floats, limit: float, count: int, seed: int
+) -> tuple[Floats, bool]:
+    """What up to `count` usable shuffles add to the labels, and whether there are no others.
 
-
-def _classes(columns: Floats) -> Indices:
-    """A number for each row, the same for rows that differ only by rounding."""
-    codes = np.zeros((len(columns), columns.shape[1] + 1), np.intp)
-    for k, column in enumerate(columns.T):
-        order = np.argsort(column)
-        codes[order[1:], k] = np.cumsum(np.diff(column[order]) > 1e-13 * np.abs(columns).max())
-    return np.unique(codes, axis=0, return_inverse=True)[1]
-
-
-def _strata(scheme: _Scheme) -> Indices:
-    return _classes(np.column_stack([np.zeros(len(scheme.labels)), *map(_classes, scheme.blocks.values())]))
-
-
-def _candidates(labels: Floats, strata: Indices, count: int, rng: np.random.Generator) -> Iterator[Indices]:
-    """Orders in which sample i takes the labels of sample order[i]: every arrangement, shuffled, or random ones."""
-    kinds, home = _classes(labels), np.argsort(strata, kind="stable")
-    members = np.split(home, np.cumsum(np.bincount(strata))[:-1])
-    alike = [sorted((rows[kinds[rows] == kind] for kind in np.unique(kinds[rows])), key=len) for rows in members]
-    ways = math.prod(
-        math.factorial(len(rows)) // math.prod(math.factorial(len(group)) for group in groups)
-        for rows, groups in zip(members, alike, strict=True)
-    )
-    budget = _EXAMINED + _DRAWS_EACH * count
-    if ways <= budget:
-        each = [list(_deals(rows, groups)) for rows, groups in zip(members, alike, strict=True)]
-        donors = np.concatenate([group for groups in alike for group in groups])
-        picks = (np.unravel_index(k, [len(d) for d in each if len(d) > 1] or [1]) for k in rng.permutation(ways))
-        takers = (
-            np.concatenate([deals[next(pick)] if len(deals) > 1 else deals[0] for deals in each])
-            for pick in map(iter, picks)
-        )
-    else:
-        donors = home
-        takers = (np.lexsort((rng.random(len(strata)), strata)) for _ in range(budget))
-    for taker in takers:
-        yield donors[np.argsort(taker)]
-
-
-def _deals(rows: Indices, groups: Sequence[Indices]) -> Iterator[Indices]:
-    """Every way to deal `rows` into hands of the groups' sizes, each as the hands in a row."""
-    if len(groups) == 1:
-        yield rows
-        return
-    for hand in itertools.combinations(range(len(rows)), len(groups[0])):
-        for rest in _deals(np.delete(rows, hand), groups[1:]):
-            yield np.concatenate([rows[list(hand)], rest])
-
-
-def _usable(
-    orders: Iterator[Indices], labels: Floats, others: Floats, effect: Floats, limit: float
-) -> Iterator[Indices]:
-    """The orders that keep the rank, correlate with the truth by less than `limit`, and test something new."""
+    A usable one keeps the rank, correlates with the truth by less than `limit`, and tests something new.
+    """
+    values, strata = scheme.slots()
     truth, triangle = np.linalg.qr(effect)
-    tested = truth.shape[1]
-    # Shuffling moves differences only, so a large offset that the model removes costs no accuracy here.
-    unit = (labels - labels[0]) @ np.linalg.inv(triangle)
-    seen = truth.T[None]
-    for order in orders:
-        basis, sizes, _ = np.linalg.svd(truth + _without(others, unit[order] - unit), full_matrices=False)
-        if sizes[-1] < 1e-6 * max(sizes[0], 1.0) or np.linalg.norm(truth.T @ basis, 2) > limit - _TIE:
-            continue
-        if not np.any(np.square(seen @ basis).sum(axis=(1, 2)) > tested - _TIE):
-            seen = np.concatenate([seen, basis.T[None]])
-            yield order
+    to_unit, found = np.linalg.inv(triangle), []
+    # Two shuffles test the same thing if their projections agree, which these fixed vectors show.
+    probes = np.random.default_rng(0).normal(size=(2, len(effect)))
+    seen = {_fingerprints(probes, truth[None])[0]}
+    batch = max(min(2 * count + 20, _BATCH_FLOATS // values.size), 1)
+    for orders in _orders(classes(values), strata, _EXAMINED + _DRAWS_EACH * count, batch, np.random.default_rng(seed)):
+        changes = scheme.change(values, orders)
+        columns = (changes @ to_unit).transpose(1, 0, 2)
+        left = without(others, columns.reshape(len(effect), -1)).reshape(columns.shape).transpose(1, 0, 2)
+        bases, sizes, _ = np.linalg.svd(truth + left, full_matrices=False)
+        usable = sizes[:, -1] > 1e-6 * np.maximum(sizes[:, 0], 1.0)
+        usable &= np.linalg.svd(truth.T @ bases, compute_uv=False)[:, 0] < limit - _TIE
+        for change, mark in zip(changes[usable], _fingerprints(probes, bases[usable]), strict=True):
+            if mark not in seen:
+                seen.add(mark)
+                found.append(change)
+        if len(found) > count:
+            break
+    return np.array(found[:count]), len(found) <= count
 
 
-def _case(matrix: Floats, hypothesis: Hypothesis, labels: Floats, order: Indices) -> tuple[Floats, Hypothesis]:
-    contrast = hypothesis.contrast
-    used = contrast.any(axis=1)
-    moved, swapped = matrix[:, used] + (labels[order] - labels) @ np.linalg.pinv(contrast[used]), matrix[order][:, used]
-    whole_rows = np.allclose(moved, swapped, rtol=1e-14, atol=1e-12 * np.ptp(swapped))
-    relabelled = matrix.copy()
-    relabelled[:, used] = swapped if whole_rows else moved
-    groups = tuple(tuple(np.flatnonzero(np.isin(order, group)).tolist()) for group in hypothesis.groups)
-    return relabelled, replace(hypothesis, groups=groups)
+def _fingerprints(probes: Floats, bases: Floats) -> list[tuple[float, ...]]:
+    return list(map(tuple, np.linalg.norm(probes @ bases, axis=2).round(5).tolist()))
+
+
+def _orders(kinds: Indices, strata: Indices, most: int, batch: int, rng: np.random.Generator) -> Iterator[Indices]:
+    """Batches of orders in which slot i takes the labels of slot order[i]: every arrangement, or `most` random ones."""
+    home = np.argsort(strata, kind="stable")
+    members = np.split(home, np.cumsum(np.bincount(strata))[:-1])
+    alike = [[rows[kinds[rows] == kind] for kind in sorted({*kinds[rows].tolist()})] for rows in members]
+    ways = [math.factorial(sum(map(len, sets))) // math.prod(math.factorial(len(s)) for s in sets) for sets in alike]
+    if math.prod(ways) > most:
+        for _ in range(0, most, batch):
+            yield np.argsort(strata + rng.random((batch, len(strata))), axis=1)[:, np.argsort(home)]
+        return
+    free = [(rows, _arrangements(sets)) for rows, sets in zip(members, alike, strict=True) if len(sets) > 1]
+    numbers = rng.permutation(math.prod(ways))
+    for first in range(0, len(numbers), batch):
+        rest = numbers[first : first + batch]
+        orders = np.tile(np.arange(len(strata)), (len(rest), 1))
+        for rows, arrangements in free:
+            rest, pick = np.divmod(rest, len(arrangements))
+            orders[:, rows] = arrangements[pick]
+        yield orders
+
+
+def _arrangements(sets: Sequence[Indices]) -> Indices:
+    """Every way to lay sets of alike slots in a row, each set as its first slot."""
+    size = sum(map(len, sets))
+    if len(sets) == 1:
+        return np.full((1, size), sets[0][0])
+    rest = _arrangements(sets[1:])
+    places = np.array(list(itertools.combinations(range(size), len(sets[0]))))
+    others = np.ones((len(places), size), bool)
+    np.put_along_axis(others, places, False, axis=1)
+    laid = np.full((len(rest), *others.shape), sets[0][0])
+    laid[:, others] = np.tile(rest, len(places))
+    return laid.reshape(-1, size)

@@ -12,12 +12,15 @@ def is_indicator(matrix: NDArray[np.float64]) -> NDArray[np.bool_]:
     return np.asarray(np.isin(matrix, (-1.0, 0.0, 1.0)).all(axis=0))
 
 
-def aliases(matrix: NDArray[np.float64]) -> dict[int, list[int]]:
-    """Each column that is a combination of earlier ones, with those. A column of zeros has none."""
-    peaks = np.abs(matrix).max(axis=0)
-    unit = matrix / np.where(peaks > 0, peaks, 1.0)
+def aliases(matrix: NDArray[np.float64]) -> dict[int, NDArray[np.float64]]:
+    """Each column that is a combination of earlier ones, with weights for which `matrix @ weights` is 0.
+
+    Its own weight is 1, and those of columns that play no part are 0.
+    """
+    peaks = np.abs(matrix).max(axis=0, initial=0.0)
+    peaks = np.where(peaks > 0, peaks, 1.0)
+    unit = matrix / peaks
     sizes = np.linalg.norm(unit, axis=0)
-    kept: list[int] = []
     found = {}
     basis, inverse = np.zeros(unit.shape), np.zeros((len(sizes), len(sizes)))  # basis = unit @ inverse
     for j, column in enumerate(unit.T):
@@ -29,12 +32,35 @@ def aliases(matrix: NDArray[np.float64]) -> dict[int, list[int]]:
         shares, size = np.abs(weights) * sizes, np.linalg.norm(left)
         noise = _ROUNDING * (sizes[j] + shares.sum())
         if size <= noise:
-            found[j] = [k for k in kept if shares[k] > noise]
+            found[j] = np.where(shares > noise, -weights * peaks[j] / peaks, 0.0)
+            found[j][j] = 1.0
         else:
-            kept.append(j)
             weights[j] = -1.0
             basis[:, j], inverse[:, j] = left / size, -weights / size
     return found
+
+
+def independent(matrix: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which columns do not follow from earlier ones."""
+    return ~np.isin(np.arange(matrix.shape[1]), list(aliases(matrix)))
+
+
+def classes(columns: NDArray[np.float64]) -> NDArray[np.intp]:
+    """A number for each row, in order of first appearance, the same for rows that differ only by rounding."""
+    codes = np.zeros((len(columns), columns.shape[1] + 1), np.intp)
+    rounding = 1e-13 * np.abs(columns).max(initial=0.0)
+    for k, column in enumerate(columns.T):
+        order = np.argsort(column)
+        codes[order[1:], k] = np.cumsum(np.diff(column[order]) > rounding)
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in codes], np.intp)
+
+
+def without(basis: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray[np.float64]:
+    """What an orthonormal basis leaves of the columns."""
+    for _ in range(2):  # the second pass removes the first one's rounding error
+        columns = columns - basis @ (basis.T @ columns)
+    return columns
 
 
 def well_scaled(matrix: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
