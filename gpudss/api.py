@@ -13,6 +13,8 @@ from gpudss.data.result import Result
 from gpudss.data.table import as_frame, chosen
 from gpudss.design.comparison import Comparison
 from gpudss.design.formula import build_design
+from gpudss.design.plans import make_plans, mixture_plan
+from gpudss.errors import InputError
 from gpudss.io.run import folder, loading, saving
 from gpudss.methods import Fit, caller_for, method_named
 from gpudss.options import takes_options
@@ -40,6 +42,10 @@ def dml_test(
     design, hypothesis = Comparison.of(counts.samples, counts.covariates, group1, group2, compare).design()
     method = method_named(fitting.method)
     method.check_options(fitting, relabelling)
+    if fitting.cells is not None:
+        raise InputError("cells gives a result for each cell type. Call dml_test_mixture, which returns them all.")
+    if fitting.purity is not None:
+        design, (hypothesis,) = mixture_plan(design, hypothesis, counts.samples, counts.covariates, purity=fitting.purity)
     fit = method.fit(counts, design, fitting, execution, two_groups=True)
     return fit.ask(hypothesis, relabelling)
 
@@ -57,8 +63,35 @@ def dml_fit(
         reference: The reference level of some factors; by default the first in R's order.
         factors: Covariates whose numbers are labels, not amounts.
     """
+    if fitting.cells is not None or fitting.purity is not None:
+        raise InputError("A mixture's fit depends on what is tested. Call dml_test_mixture, which takes a design too.")
     built = build_design(design, counts.samples, counts.covariates, reference=reference, factors=factors)
     return method_named(fitting.method).fit(counts, built, fitting, execution, two_groups=False)
+
+
+@takes_options
+def dml_test_mixture(
+    counts: Counts, design: Any = None, *, compare: Sequence[str] | None = None, coef: str | int | None = None,
+    term: str | None = None, contrast: Any = None, reference: Mapping[str, str] | None = None,
+    factors: Collection[str] = (), fitting: Fitting, relabelling: Relabelling, execution: Execution,
+) -> dict[str, Result]:  # fmt: skip
+    """One test within each cell type of `cells`, or in pure tumour by `purity`: a result for each column's name.
+
+    The design and the test are as for `dml_fit` and its `test`. Without a design, `compare` names two groups.
+    """
+    method = method_named(fitting.method)
+    method.check_options(fitting, relabelling)
+    names = fitting.cells or ([fitting.purity] if fitting.purity else [])
+    asked = {"compare": compare, "coef": coef, "term": term, "contrast": contrast}
+    test = {keyword: value for keyword, value in asked.items() if value is not None}
+    plan, *others = make_plans(
+        counts.samples, counts.covariates, [test], design=design, reference=reference, factors=factors,
+        cells=fitting.cells, purity=fitting.purity,
+    )  # fmt: skip
+    if others or not names:
+        raise InputError("Give one test, and either cells=[columns of cell shares] or purity=column.")
+    fit = method.fit(counts, plan.design, fitting, execution, two_groups=design is None)
+    return {name: fit.ask(question, relabelling) for name, question in zip(names, plan.hypotheses, strict=True)}
 
 
 @takes_options

@@ -137,7 +137,7 @@ def _grouping(name: str, sheet: Variables, factors: Collection[str]) -> Grouping
 def _coded(
     terms: Sequence[tuple[str, ...]], variables: Mapping[str, Variable], intercept: bool
 ) -> dict[str, list[Product]]:
-    """Each term's columns by R's rule, which is not formulaic's.
+    """Each term's columns by R's rule.
 
     A factor loses its reference level where an earlier term holds the rest of its term. With no intercept, the first
     factor keeps every level. A term's first variable varies fastest.

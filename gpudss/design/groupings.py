@@ -1,6 +1,5 @@
 """Samples that belong together although the design takes them as independent."""
 
-import logging
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,12 +8,12 @@ from gpudss.data.covariates import Covariate
 from gpudss.design.model import Design, Grouping, Hypothesis
 from gpudss.design.scaling import classes
 
-log = logging.getLogger(__name__)
 
-
-def ignored_groupings(design: Design, hypothesis: Hypothesis, covariates: Mapping[str, Covariate]) -> list[Grouping]:
+def _ignored(design: Design, hypothesis: Hypothesis, covariates: Mapping[str, Covariate]) -> list[Grouping]:
     """The sheet's columns whose values repeat, each within one tested group, in a way that the design cannot see."""
     labels, rows = classes(design.matrix @ hypothesis.contrast), classes(design.matrix)
+    if hypothesis.groups:
+        labels = classes(np.column_stack([np.isin(np.arange(len(rows)), group) * 1.0 for group in hypothesis.groups]))
     used = {*design.factors, *design.continuous}
     found = []
     for name, covariate in covariates.items():
@@ -35,12 +34,11 @@ def _nests(inner: np.ndarray, outer: np.ndarray) -> bool:
     return len({*zip(inner.tolist(), outer.tolist(), strict=True)}) == len({*inner.tolist()})
 
 
-def warn_of_ignored(design: Design, hypothesis: Hypothesis, covariates: Mapping[str, Covariate]) -> None:
-    """Say so if a column of the sheet nests within the tested groups. `covariates` are those of the design's samples."""
-    for column in ignored_groupings(design, hypothesis, covariates)[:1]:
-        log.warning(
-            "The %d samples have only %d values of %s, each within one tested group, but they are tested as "
-            "independent. If samples of one %s are alike, many findings will be false. To allow for that, give a "
-            "--design with (1|%s), as in '~ group + (1|%s)'.",
-            *(len(column.codes), len(column.sizes), *[column.name] * 4),
-        )
+def grouping_notes(design: Design, hypothesis: Hypothesis, covariates: Mapping[str, Covariate]) -> list[str]:
+    """A note if a column of the sheet nests within the tested groups. `covariates` are of the design's samples."""
+    return [
+        f"The {len(column.codes)} samples have only {len(column.sizes)} values of {column.name}, each within one tested "
+        f"group, but they are tested as independent. If samples of one {column.name} are alike, many findings will be "
+        f"false. The default method allows for that if you add (1|{column.name}) to a --design."
+        for column in _ignored(design, hypothesis, covariates)[:1]
+    ]

@@ -101,6 +101,7 @@ class Relabellings:
     columns: Floats  # (relabellings, samples, tested columns), each in place of `split(...).tested`
     # One plain sentence: how the samples were relabelled or, with none, why the design allows none.
     note: str
+    cases: tuple[tuple[Floats, Hypothesis], ...] = ()  # whole designs, for the model that fits each apart
 
     @property
     def count(self) -> int:

@@ -25,11 +25,18 @@ class Fitting(Options):
     control: tuple[str, ...] | None = option(
         None, "Unmethylated contigs that show each sample's failed conversion (calibrated).", "CHROM,...",
         shown="the usual ones, by name", convert=names)
+    cells: tuple[str, ...] | None = option(
+        None, "The sheet's columns of cell shares: test within each cell type (calibrated).", "COLUMN,...",
+        convert=names)
+    purity: str | None = option(
+        None, "The sheet's column of tumour purity: test the difference in pure tumour (calibrated).", "COLUMN")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.regions is not None and self.tiles is not None:
             raise InputError("Both regions and tiles were given. Choose one.")
+        if self.cells is not None and self.purity is not None:
+            raise InputError("Both cells and purity were given. Give purity as one of the cell shares.")
         if self.pooled and self.span:
             raise InputError("span does not apply to given regions or tiles, which are tested whole. Leave it out.")
 

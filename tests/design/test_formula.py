@@ -94,8 +94,15 @@ def test_no_text_is_run_as_python(tmp_path):
         ("~(group", {}, "Cannot read the design"),
         ("~group age", {}, "Cannot read the design"),
         ("~ .", {}, "Cannot read the design"),
-        ("~age | group", {}, "random effects"),
-        ("~age + (1|group)", {}, "random effects"),
+        ("~age | group", {}, "one grouping"),
+        ("~(age|group)", {}, "one grouping"),
+        ("~(1|group) + (1|age)", {}, "one grouping"),
+        ("~age:(1|group)", {}, "one grouping"),
+        ("~group + (1|group)", {}, "both group and"),
+        ("~(group + age)^30", {}, "the limit is 10"),
+        ("~(group + age)^x", {}, "no covariate 'x'"),
+        ("~" + "(" * 5000, {}, "Cannot read the design"),
+        ("~" + "*".join(f"I(age+{k})" for k in range(40)), {}, "over 1,000 terms"),
         ("~log(age)", {}, r"log\(age\) is not finite for sample s0"),
         ("~log(group)", {}, "arithmetic on group"),
         ("~sin(age)", {}, "Cannot read 'sin"),
@@ -111,21 +118,41 @@ def test_bad_formulas_are_explained(formula, options, message):
         design_of(formula, **options, group="AABB", age=[0, 1, 2, 4], gaps=[1, None, "NA", 2], same="xxxx")
 
 
-def test_aliased_columns_are_named():
-    with pytest.raises(InputError, match=r"painy follows from \(Intercept\), pair4, pair5, pair6\."):
-        design_of("~time+pair+pain", factors=["pair"], time="aaaaaabbbbbb", pair="123456" * 2, pain="yyynnn" * 2)
-    with pytest.raises(InputError, match="aB:by is all 0"):
-        design_of("~a*b", a="AAAABB", b="xxyyxx")
-    with pytest.raises(InputError, match=r"0 \+ a:b"):
-        design_of("~a:b", a="AAAABBBB", b="xxyyxxyy")
-    with pytest.raises(InputError, match="4 columns for 3 samples"):
-        design_of("~a+x", a="ABC", x=[1, 2, 5])
+def test_a_design_of_too_many_columns_is_refused():
+    with pytest.raises(InputError, match="over 2,500 columns"):
+        design_of("~a*b*c", **{name: [f"x{k}" for k in range(40)] for name in "abc"})
 
 
-def test_a_shifted_copy_is_aliased_despite_rounding():
+@pytest.mark.parametrize(("odd", "message"), [("n/a", "missing for s2"), ("?", "'\\?' for sample s2"), ("4,5", "mostly")])
+def test_one_word_among_numbers_is_an_error(odd, message):
+    with pytest.raises(InputError, match=message):
+        design_of("~age", age=[30, 41, odd, 52])
+
+
+def test_labels_that_are_mostly_numbers_can_be_declared():
+    assert design_of("~factor(dose)", dose=[1, 2, "ctrl", 2]).factors == {"dose": ("1", "2", "ctrl")}
+
+
+def test_a_grouping_is_no_column(caplog):
+    design = design_of("~ group + ( 1 | Person )", group="AABB", person=[7, 7, 3, 5])
+    assert (design.columns, design.grouping.name) == (("(Intercept)", "groupB"), "person")
+    assert design.grouping.codes.tolist() == [2, 2, 0, 1]
+    assert design_of("~group+(1|person)", group="AABB", person="abcd").grouping is None
+    assert "changes nothing" in caplog.text
+
+
+def test_aliased_columns_are_named_and_left_out(caplog):
+    design = design_of("~time+pair+pain", factors=["pair"], time="aaaaaabbbbbb", pair="123456" * 2, pain="yyynnn" * 2)
+    assert "painy follows from (Intercept), pair4, pair5, pair6." in caplog.text
+    assert design.columns == design.written.columns[:-1]
+    design_of("~a*b", a="AAAABB", b="xxyyxx")
+    assert "aB:by is all 0" in caplog.text
+
+
+def test_a_shifted_copy_is_aliased_despite_rounding(caplog):
     hours = np.random.default_rng(0).random(8)
-    with pytest.raises(InputError, match=r"hours follows from \(Intercept\), stamp"):
-        design_of("~stamp+hours", stamp=1.6e9 + hours, hours=hours)
+    design_of("~stamp+hours", stamp=1.6e9 + hours, hours=hours)
+    assert "hours follows from (Intercept), stamp" in caplog.text
 
 
 def test_two_coefficients_cannot_share_a_name():
@@ -167,11 +194,13 @@ def test_two_groups_are_coded_as_cell_means():
         two_group_design("abc", [0, 1], [1, 2], ("KO", "WT"))
 
 
-def test_two_groups_need_neither_pandas_nor_formulaic():
+def test_designs_need_neither_pandas_nor_scipy():
     script = (
-        "import sys; from gpudss.design import formula, hypotheses, relabel;"
-        "relabel.relabel(*formula.two_group_design('abcd', [0, 1], [2, 3], 'AB'), count=5, seed=0);"
-        "print({'pandas', 'formulaic', 'scipy'} & sys.modules.keys())"
+        "import sys; from gpudss.design import plans, relabel; from gpudss.data.covariates import Covariate;"
+        "sheet = {'g': Covariate(tuple('AABBAB')), 'x': Covariate(tuple('314159'))};"
+        "(design, (question,)), = plans.make_plans('abcdef', sheet, [{'coef': 'gB'}], design='~ g + poly(x, 2)');"
+        "relabel.relabel(design, question, count=5, seed=0);"
+        "print({'pandas', 'scipy'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 

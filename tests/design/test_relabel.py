@@ -6,8 +6,10 @@ from scipy.linalg import null_space, orth
 
 from gpudss.design.formula import build_design, two_group_design
 from gpudss.design.hypotheses import hypothesis
+from gpudss.design.nuisance import adjusted_for
+from gpudss.design.plans import make_plans
 from gpudss.design.relabel import relabel
-from tests.support.designs import design_of
+from tests.support.designs import covariates_of, design_of
 
 AGES = [30, 41, 52, 70, 20, 33, 45, 61, 25, 38, 58, 67]
 
@@ -27,8 +29,17 @@ def direction(matrix, contrast):
     return orth(np.linalg.pinv(matrix).T @ contrast)
 
 
-def matrices(found):
-    return [matrix.tolist() for matrix, _ in found.cases]
+def matrices(design, question, found):
+    """The relabelled designs."""
+    tested = design.matrix @ np.linalg.pinv(question.contrast).T
+    return [design.matrix + (columns - tested) @ question.contrast.T for columns in found.columns]
+
+
+def splits(design, found):
+    """Each relabelling of two groups, as the two sets of samples' names."""
+    sides = found.columns[:, :, 0] > found.columns.mean(axis=1)
+    names = np.array(design.samples)
+    return {frozenset([frozenset(names[side]), frozenset(names[~side])]) for side in sides}
 
 
 @pytest.mark.parametrize(
@@ -38,40 +49,88 @@ def matrices(found):
 def test_two_groups_get_every_uncorrelated_split_once(first, second, expected):
     design, question = two_groups(first, second)
     found = relabel(design, question, count=100, seed=0)
-    everyone = frozenset(range(first + second))
+    everyone = frozenset(design.samples)
     wanted = {
         frozenset([frozenset(group), everyone - set(group)])
         for group in itertools.combinations(everyone, first)
-        if abs(np.corrcoef(np.isin(sorted(everyone), group), design.matrix[:, 0])[0, 1]) < 0.4 - 1e-9
+        if abs(np.corrcoef(np.isin(design.samples, group), design.matrix[:, 0])[0, 1]) < 0.4 - 1e-9
     }
-    assert len(found.cases) == len(wanted) == expected
-    assert {frozenset(map(frozenset, case.groups)) for _, case in found.cases} == wanted
-    assert ("all that qualify" if expected else "allows no relabelling") in found.note
-    for matrix, case in found.cases:
-        assert set(matrix.flat) == {0, 1}
-        assert tuple(tuple(np.flatnonzero(column)) for column in matrix.T) == case.groups
-    assert matrices(found) == matrices(relabel(design, question, count=100, seed=1))
+    assert found.count == len(wanted) == expected
+    assert splits(design, found) == wanted == splits(design, relabel(design, question, count=100, seed=1))
+    assert (f"all {expected} ways" if expected else "only repeats the true comparison") in found.note
 
 
 @pytest.mark.parametrize(("count", "expected"), [(2, 1), (3, 3), (4, 3), (5, 10), (30, 20)])
 def test_pairs_are_relabelled_within_pairs(count, expected):
     design, question = pairs(count)
     found = relabel(design, question, count=20, seed=0)
-    assert len(found.cases) == expected
+    assert found.count == expected
     assert "within pair" in found.note
-    for matrix, _ in found.cases:
-        np.testing.assert_array_equal(matrix[:, :-1], design.matrix[:, :-1])
-        np.testing.assert_array_equal(
-            np.sort(matrix[:, -1].reshape(2, -1), axis=0), design.matrix[:, -1].reshape(2, -1)
-        )
+    for column in found.columns:
+        np.testing.assert_array_equal(np.sort(column.reshape(2, -1), axis=0), design.matrix[:, -1].reshape(2, -1))
 
 
 @pytest.mark.parametrize("size", [5, 100, 500])
 def test_a_draw_follows_its_seed(size):
     first, again, other = (relabel(*two_groups(size, size), count=20, seed=seed) for seed in (1, 1, 2))
-    assert len(first.cases) == 20
-    assert matrices(first) == matrices(again) != matrices(other)
-    assert "20 drawn with seed 1" in first.note
+    assert first.count == 20
+    assert first.columns.tolist() == again.columns.tolist() != other.columns.tolist()
+    assert "20 ways, drawn with seed 1" in first.note
+
+
+@pytest.mark.parametrize("size", [12, 40])
+@pytest.mark.parametrize("design", [None, "~group", "~batch+group+age", "~group+(1|person)"])
+def test_neither_direction_nor_the_sheets_order_changes_the_draw(design, size):
+    rng, found = np.random.default_rng(0), []
+    sheet = {"group": list("AABB" * size), "batch": list("uv" * size), "person": np.arange(size) // 2}
+    sheet["age"] = rng.random(size)
+    for order, levels in (np.arange(size), "AB"), (rng.permutation(size), "AB"), (rng.permutation(size), "BA"):
+        covariates = covariates_of(**{name: np.array(values)[order] for name, values in sheet.items()})
+        test, names = {"compare": ("group", *levels)}, [f"s{j}" for j in order]
+        reference = design and {"group": levels[0]}
+        ((built, (question,)),) = make_plans(names, covariates, [test], design=design, reference=reference)
+        found.append(splits(built, relabel(built, question, count=8, seed=0)))
+    assert len(found[0]) == 8
+    assert found[0] == found[1] == found[2]
+
+
+def test_hidden_factors_leave_relabellings():
+    design, question = two_groups(3, 3)
+    design = adjusted_for(design, hidden=np.random.default_rng(0).normal(size=(6, 2)))
+    assert relabel(design, question, count=20, seed=0).count >= 2
+
+
+PEOPLE = {"person": "aabbbccdddeeffgghh", "group": "AAAAAAAAAABBBBBBBB", "time": "xyxyzxyxyzxyxyxyxy"}
+
+
+def test_whole_persons_swap_a_label_that_is_theirs():
+    design = design_of("~group+time+(1|person)", **PEOPLE)
+    found = relabel(design, hypothesis(design, coef="groupB"), count=100, seed=0)
+    assert found.count == 18
+    assert "by whole person" in found.note
+    for column in found.columns:
+        assert not design.grouping.deviations(column).any()
+        assert design.grouping.means(column).sum() == 4
+
+
+@pytest.mark.parametrize("asked", [{"coef": "timey"}, {"term": "time"}])
+def test_a_label_that_changes_within_persons_is_swapped_within_them(asked):
+    design = design_of("~group+time+(1|person)", **PEOPLE)
+    question = hypothesis(design, **asked)
+    found = relabel(design, question, count=10, seed=0)
+    assert (found.count, "within person" in found.note) == (10, True)
+    for columns in found.columns:
+        sums = design.grouping.means(columns).T.round(9), design.grouping.means(design.matrix @ question.contrast).T
+        np.testing.assert_allclose(*np.sort(sums), atol=1e-8)
+
+
+def test_an_effect_between_and_within_persons_loses_both_parts():
+    person = np.repeat(np.arange(12), 2)
+    design = design_of("~age+(1|person)", person=person, age=np.array(AGES)[person] + np.arange(24) % 2)
+    found = relabel(design, hypothesis(design, coef="age"), count=20, seed=0)
+    assert found.count == 20
+    assert np.abs(np.corrcoef(design.matrix[:, 1], found.columns[:, :, 0])[0, 1:]).max() < 0.4
+    np.testing.assert_allclose(np.abs(np.diff(found.columns.reshape(20, 12, 2))), 1)
 
 
 SHEET = {"group": "AAAABBBBCCCC", "cell": "xxyyxxyyxxyy", "batch": "uvuvuvuvuvuv", "age": AGES}
@@ -98,16 +157,16 @@ def test_relabellings_keep_the_null_model_and_test_something_else(formula, asked
     design = design_of(formula, **SHEET)
     contrast = hypothesis(design, **asked).contrast
     design = build_design(design.matrix, design.samples, {}) if bare else design
-    found = relabel(design, hypothesis(design, contrast=contrast), count=10, seed=0)
-    assert len(found.cases) >= 2
+    question = hypothesis(design, contrast=contrast)
+    found = relabel(design, question, count=10, seed=0)
+    assert found.count >= 2
     truth, null, tested = direction(design.matrix, contrast), null_space(contrast.T), contrast.shape[1]
     used, seen = contrast.any(axis=1), []
-    for matrix, case in found.cases:
+    for matrix in matrices(design, question, found):
         assert np.linalg.matrix_rank(matrix) == matrix.shape[1]
-        np.testing.assert_array_equal(case.contrast, contrast)
         np.testing.assert_allclose(matrix @ null, design.matrix @ null, atol=1e-10)
         if whole_rows:
-            assert sorted(matrix[:, used].tolist()) == sorted(design.matrix[:, used].tolist())
+            assert sorted(matrix[:, used].round(9).tolist()) == sorted(design.matrix[:, used].round(9).tolist())
         basis = direction(matrix, contrast)
         assert np.linalg.norm(truth.T @ basis, 2) < {1: 0.4, 2: 0.526}[tested]
         assert all(np.sum((basis.T @ other) ** 2) < tested - 1e-6 for other in seen)
@@ -116,32 +175,32 @@ def test_relabellings_keep_the_null_model_and_test_something_else(formula, asked
 
 def test_batches_keep_their_share_of_each_group_and_other_levels_stay():
     design = design_of("~group+batch", **SHEET)
-    found = relabel(design, hypothesis(design, coef="groupB"), count=50, seed=0)
-    assert len(found.cases) == 9
-    for matrix, _ in found.cases:
+    found = relabel(design, question := hypothesis(design, coef="groupB"), count=50, seed=0)
+    assert found.count == 9
+    for matrix in matrices(design, question, found):
         np.testing.assert_array_equal(matrix.T @ matrix, design.matrix.T @ design.matrix)
 
 
 def test_three_groups_of_two_can_be_relabelled():
     design = design_of("~group", group="AABBCC")
-    assert len(relabel(design, hypothesis(design, term="group"), count=50, seed=0).cases) == 8
+    assert relabel(design, hypothesis(design, term="group"), count=50, seed=0).count == 8
 
 
 @pytest.mark.parametrize(("groups", "expected"), [("ABB", 2), ("ABCC", 5), ("AABBCCDD", 48), ("ABC", 0)])
 def test_a_design_with_no_uncorrelated_relabelling_gets_correlated_ones(groups, expected):
     design = design_of("~group", group=groups)
     found = relabel(design, hypothesis(design, term="group"), count=100, seed=0)
-    assert len(found.cases) == expected
-    assert ("q-values are cautious" if expected else "allows no relabelling") in found.note
+    assert found.count == expected
+    assert ("harder to find" if expected else "only repeats") in found.note
 
 
 def test_a_crossover_is_relabelled_within_subjects():
     design = design_of("~period+subject+drug", period="ab" * 6, subject="uuvvwwxxyyzz", drug="ABABABBABABA")
     found = relabel(design, hypothesis(design, coef="drugB"), count=50, seed=0)
-    assert "within subject:" in found.note
-    assert found.cases
-    for matrix, _ in found.cases:
-        np.testing.assert_array_equal(np.sort(matrix[:, -1].reshape(-1, 2)), [[0, 1]] * 6)
+    assert "within subject in" in found.note
+    assert found.count
+    for column in found.columns:
+        np.testing.assert_allclose(np.sort(column.reshape(-1, 2)), [[0, 1]] * 6, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -151,8 +210,6 @@ def test_a_large_offset_changes_no_relabelling(formula, coef):
     found = []
     for offset in (0, 1.6e9):
         design = design_of(formula, cell=SHEET["cell"], age=np.add(AGES, offset))
-        column = design.columns.index(coef)
-        cases = relabel(design, hypothesis(design, coef=coef), count=10, seed=0).cases
-        found.append([(matrix[:, column] % 1.6e9).tolist() for matrix, _ in cases])
+        found.append((relabel(design, hypothesis(design, coef=coef), count=10, seed=0).columns % 1.6e9).tolist())
     assert len(found[0]) == 10
     assert found[0] == found[1]

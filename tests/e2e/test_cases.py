@@ -75,7 +75,7 @@ def test_no_site_passing_is_said_plainly(method, sites, tmp_path, caplog):
 
 def test_aliased_columns_are_named(method):
     with pytest.raises(gpudss.InputError, match=r"painy follows from .*pairp4, pairp5, pairp6"):
-        gpudss.dml_fit(case("aliased_design"), "~ time + pair + pain", span=0, method=method)
+        gpudss.dml_fit(case("aliased_design"), "~ time + pair + pain", span=0, method=method).test(coef="painy")
 
 
 def test_a_huge_covariate_gives_the_result_of_a_small_one(method):
