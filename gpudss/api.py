@@ -45,7 +45,9 @@ def dml_test(
     if fitting.cells is not None:
         raise InputError("cells gives a result for each cell type. Call dml_test_mixture, which returns them all.")
     if fitting.purity is not None:
-        design, (hypothesis,) = mixture_plan(design, hypothesis, counts.samples, counts.covariates, purity=fitting.purity)
+        design, (hypothesis,) = mixture_plan(
+            design, hypothesis, counts.samples, counts.covariates, purity=fitting.purity
+        )
     fit = method.fit(counts, design, fitting, execution, two_groups=True)
     return fit.ask(hypothesis, relabelling)
 

@@ -37,8 +37,8 @@ def _nests(inner: np.ndarray, outer: np.ndarray) -> bool:
 def grouping_notes(design: Design, hypothesis: Hypothesis, covariates: Mapping[str, Covariate]) -> list[str]:
     """A note if a column of the sheet nests within the tested groups. `covariates` are of the design's samples."""
     return [
-        f"The {len(column.codes)} samples have only {len(column.sizes)} values of {column.name}, each within one tested "
-        f"group, but they are tested as independent. If samples of one {column.name} are alike, many findings will be "
-        f"false. The default method allows for that if you add (1|{column.name}) to a --design."
+        f"The {len(column.codes)} samples have only {len(column.sizes)} values of {column.name}, each within one "
+        f"tested group, but they are tested as independent. If samples of one {column.name} are alike, many findings "
+        f"will be false. The default method allows for that if you add (1|{column.name}) to a --design."
         for column in _ignored(design, hypothesis, covariates)[:1]
     ]

@@ -33,7 +33,9 @@ def within_cell_types(
         raise InputError("Name each column of cell shares once, as in cell1,cell2,cell3.")
     shares = _shares(sheet, design.samples, names)
     for sample, column in np.argwhere(np.isnan(shares))[:1]:
-        raise InputError(f"{names[column]} is missing for {design.samples[sample]}. Fill it in, or leave the sample out.")
+        raise InputError(
+            f"{names[column]} is missing for {design.samples[sample]}. Fill it in, or leave the sample out."
+        )
     total = shares.sum(axis=1, keepdims=True)
     if total.max() > 1 + _SLACK:
         raise InputError(
@@ -74,7 +76,7 @@ def in_pure_tumour(
     if not purity.any():
         raise InputError(f"{name} shows no impure tumour. Give each tumour's share of tumour cells, from 0 to 1.")
     mixture = _Mixture(design, hypothesis, purity[:, None], [name])
-    pure = np.array([[not normal[rows[0]]] for rows in hypothesis.groups] or [[1.0]] * len(hypothesis.labels), float)
+    pure = np.array([[not normal[rows[0]]] for rows in hypothesis.groups] or [[True]] * len(hypothesis.labels), float)
     profiles = mixture.rows(hypothesis.profiles, pure)
     contrast = mixture.rows(hypothesis.contrast.T, np.ones(1), whole=0.0).T
     if not pure.all():

@@ -62,7 +62,7 @@ def _new(matrix: Floats, columns: Floats) -> Floats:
 
 
 def nuisance_factors(design: Design, untested: NDArray[np.bool_]) -> list[Grouping]:
-    """The levels that `untested` columns code, by term. In a bare matrix, neighbours that share no sample are a term."""
+    """The levels that `untested` columns code, by term. In a bare matrix, neighbours sharing no sample are a term."""
     matrix = design.matrix
     distinct = 1 + np.count_nonzero(np.diff(np.sort(matrix, axis=0), axis=0), axis=0)
     coded = np.flatnonzero(untested & (distinct > 1) & (is_indicator(matrix) | (distinct == 2))).tolist()

@@ -32,7 +32,7 @@ def sorted_levels(values: Collection[str]) -> list[str]:
     return sorted(set(values), key=collated)
 
 
-def level_index(column: str, levels: Sequence[str], level: object) -> int:
+def level_index(column: str, levels: Sequence[str], level: object, advice: str = "Its levels are") -> int:
     """The place of a level. A number may be spelled in any way."""
     text = str(level)
     if text in levels:
@@ -41,7 +41,7 @@ def level_index(column: str, levels: Sequence[str], level: object) -> int:
         same = [i for i, name in enumerate(levels) if _NUMBER.fullmatch(name) and float(name) == float(text)]
         if len(same) == 1:
             return same[0]
-    raise InputError(f"{column} has no level {text!r}. Its levels are {', '.join(levels)}.")
+    raise InputError(f"{column} has no level {text!r}. {advice} {', '.join(levels)}.")
 
 
 def comparison_parts(compare: Sequence[object]) -> tuple[str, Sequence[object]]:
@@ -52,7 +52,7 @@ def comparison_parts(compare: Sequence[object]) -> tuple[str, Sequence[object]]:
 
 def compared_levels(column: str, levels: Sequence[str], asked: Sequence[object]) -> tuple[int, int]:
     """The places of the two levels that a comparison names."""
-    first, second = (level_index(column, levels, level) for level in asked)
+    first, second = (level_index(column, levels, level, "Choose two of:") for level in asked)
     if first == second:
         raise InputError(f"The comparison names {asked[0]!r} twice. Give two different levels of {column}.")
     for chosen in (levels[first], levels[second]):

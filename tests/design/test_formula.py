@@ -123,7 +123,9 @@ def test_a_design_of_too_many_columns_is_refused():
         design_of("~a*b*c", **{name: [f"x{k}" for k in range(40)] for name in "abc"})
 
 
-@pytest.mark.parametrize(("odd", "message"), [("n/a", "missing for s2"), ("?", "'\\?' for sample s2"), ("4,5", "mostly")])
+@pytest.mark.parametrize(
+    ("odd", "message"), [("n/a", "missing for s2"), ("?", "'\\?' for sample s2"), ("4,5", "mostly")]
+)
 def test_one_word_among_numbers_is_an_error(odd, message):
     with pytest.raises(InputError, match=message):
         design_of("~age", age=[30, 41, odd, 52])

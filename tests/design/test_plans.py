@@ -54,7 +54,8 @@ ANIMALS = {"animal": "aabbccddeeff", "treatment": "ccccccdddddd", "time": "xy" *
 
 
 @pytest.mark.parametrize(
-    "formula", ["~animal+treatment*time", "~treatment*time+animal", "~animal+time+treatment:time", "~0+animal+time/treatment"]
+    "formula",
+    ["~animal+treatment*time", "~treatment*time+animal", "~animal+time+treatment:time", "~0+animal+time/treatment"],
 )
 def test_a_term_is_tested_though_other_columns_are_aliased(formula):
     design, question = asked({"term": "treatment:time"}, formula, **ANIMALS)
@@ -111,7 +112,9 @@ def estimate(design, question, levels, order):
 @pytest.mark.parametrize(("named", "scale"), [(3, 1), (3, 100), (2, 1)])
 def test_each_cell_type_has_its_own_difference(design, named, scale):
     columns = {f"cell{k}": scale * column for k, column in enumerate(SHARES.T)}
-    ((built, questions),) = plans(B_MINUS_A, design, cells=list(columns)[:named], group="AB" * 6, age=range(12), **columns)
+    ((built, questions),) = plans(
+        B_MINUS_A, design, cells=list(columns)[:named], group="AB" * 6, age=range(12), **columns
+    )
     levels = SHARES @ [0.2, 0.3, 0.9] + np.arange(12) % 2 * (SHARES @ [0, 0.4, -0.1])
     assert built.on_levels
     assert [question.name for question in questions] == list(columns)[:named]
