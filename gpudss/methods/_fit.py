@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array
+from gpudss.checks.review import Cohort, review
 from gpudss.data.counts import Counts
 from gpudss.data.result import Question, Result, Tally
 from gpudss.data.table import SiteTable, as_frame
@@ -46,6 +47,7 @@ class Findings:
     support: Mapping[str, Sequence[int]] = field(default_factory=dict)
     candidates: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    sample_table: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
 class Fit(ABC):
@@ -63,6 +65,7 @@ class Fit(ABC):
         self._method, self.span, self._empty = method, fitting.window, 0
         self.notes: list[str] = []
         self.sample_table: dict[str, Sequence[Any]] = {}
+        self.cohort = Cohort.of(counts, fitting.control)
         if fitting.pooled:
             counts, self._empty = pooled_counts(counts, fitting, execution)
         self.engine = Engine(counts.sites, counts.cells, len(counts.samples), execution)
@@ -102,6 +105,9 @@ class Fit(ABC):
     def ask(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Result:
         """`test`, for a hypothesis that is already made."""
         self._method.check_options(self.fitting, relabelling)
+        checked = review(self.cohort, self.design.matrix, hypothesis)
+        for note in checked.notes:
+            log.warning("%s", note)
         found, engine, (pval, fdr) = self._test(hypothesis, relabelling), self.engine, self.pval_names
         adjusted, significant = false_discovery_rates(engine, found.columns[pval])
         columns = list(found.columns.items())
@@ -125,7 +131,8 @@ class Fit(ABC):
             SiteTable(engine.sites, dict(columns), self.untested_rows, pval, fdr), self.fitting.method,
             _question(self.design.samples, hypothesis, found.support),
             Tally(tested + sum(dropped.values()), tested, significant, dropped), self.counts, found.candidates,
-            self.sample_table, (*self.notes, *notes), details, dict(engine.seconds),
+            {**checked.columns, **self.sample_table, **found.sample_table}, (*checked.notes, *self.notes, *notes),
+            details, dict(engine.seconds),
             replace(engine.execution, device="auto", scheduler=None, progress=None),
         )  # fmt: skip
 

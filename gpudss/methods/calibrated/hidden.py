@@ -1,0 +1,217 @@
+"""Unrecorded factors that move much of the genome at once, and whether chance explains how they fell."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio
+
+LEAST_DF, MOST_FACTORS, LEAST_WINDOWS = 4, 10, 200
+_STRONG = 1.2  # times the power that noise alone would give a factor
+_BEYOND_CHANCE = 0.001
+LARGE = 0.04  # the root mean square difference in level that makes a shift a large one
+_TUKEY, _MAD, _ROUNDS = 4.685, 0.6745, 20
+# Most windows of a genome that differs throughout have twice the difference that chance gives, and this much in level.
+_GENOME_WIDE, _SLIGHT = 2.0, 0.005
+_EQUALISING, _MOST_UNEQUAL = 5, 30
+_KNOTS = np.linspace(0, 1, 6)
+
+
+class Question(NamedTuple):
+    matrix: Floats
+    contrast: Floats
+    on_levels: bool = False  # whether effects add on the scale of levels, rather than of arcsines
+
+
+class Parts(NamedTuple):
+    """Windows' transformed levels, each divided by its `scale`, parted by a model."""
+
+    effect: Floats  # (tested columns, windows)
+    residual: Floats  # (samples, windows)
+    mean: Floats  # like the rest (windows,): the mean level
+    variance: Floats  # of the residuals, before scaling
+    scale: Floats
+    slope: Floats  # the change in level that a scaled unit stands for
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Orthonormal bases, (samples, k), of a design and of what a hypothesis tests in it.
+
+    Each sample's row is multiplied by its `gain`, which makes the samples equally noisy.
+    """
+
+    gain: Floats  # (samples, 1)
+    whole: Floats
+    tested: Floats
+    on_levels: bool
+
+    @classmethod
+    def of(cls, question: Question, worth: Floats) -> "Model":
+        gain = np.sqrt(worth / worth.mean())[:, None]
+        matrix, contrast = gain * question.matrix, question.contrast
+        whole = _basis(matrix)
+        others = _basis(matrix @ np.linalg.qr(contrast, mode="complete").Q[:, contrast.shape[1] :])
+        return cls(gain, whole, _basis(whole - others @ (others.T @ whole), scaled=True), question.on_levels)
+
+    @property
+    def df(self) -> int:
+        return self.whole.shape[0] - self.whole.shape[1]
+
+    def part(self, level: Floats, weight: Floats, floor: float | None = None) -> Parts:
+        """`floor` is added to each variance before scaling; by default it is their median."""
+        mean, pull = level.mean(0), 1 + ratio(0.8, weight.mean(0))
+        z = self.gain * (level if self.on_levels else np.arcsin((2 * level - 1) / pull))
+        if (trust := np.minimum(weight / ENOUGH, 1)).min(initial=1) < 1:
+            # A cell with few reads takes the design's value. The window's mean would make a factor of the depth.
+            seen = z
+            for _ in range(5):
+                z = seen + (1 - trust) * (self.whole @ (self.whole.T @ z) - seen)
+        residual = z - self.whole @ (self.whole.T @ z)
+        variance = np.square(residual).sum(0) / self.df
+        scale = np.sqrt(variance + (max(float(np.median(variance)), 1e-12) if floor is None else floor))
+        slope = scale if self.on_levels else scale * np.sqrt(mean * (1 - mean))
+        return Parts(self.tested.T @ z / scale, residual / scale, mean, variance, scale, slope)
+
+
+def _basis(columns: Floats, *, scaled: bool = False) -> Floats:
+    basis, sizes, _ = np.linalg.svd(columns if scaled else ratio(columns, np.abs(columns).max(0)), full_matrices=False)
+    return basis[:, sizes > 1e-9]
+
+
+@dataclass(frozen=True, eq=False)
+class Shift:
+    """How the windows' effects follow from their levels and the factors, where the whole genome differs."""
+
+    model: Model
+    directions: Floats  # (samples, factors)
+    floor: float
+    coefficients: Floats
+    limit: float  # the departure from the trend past which a window is no part of it
+
+    def beyond(self, level: Floats, weight: Floats) -> Mask:
+        """Which regions, of (samples, regions), differ by more than the shift explains."""
+        parts = self.model.part(level, weight, self.floor)
+        left = parts.effect - self.coefficients @ _trend_terms(parts, self.directions)
+        return (np.linalg.norm(left, axis=0) > self.limit) & ((left * parts.effect).sum(0) > 0)
+
+
+def _trend_terms(parts: Parts, directions: Floats) -> Floats:
+    tents = np.maximum(1 - np.abs(parts.mean - _KNOTS[:, None]) / _KNOTS[1], 0)
+    return np.vstack([directions.T @ parts.residual, tents / parts.scale])
+
+
+class Factors(NamedTuple):
+    scores: Floats  # (samples, factors), with mean 0 and variance 1, the strongest first
+    shares: Floats  # of the variance that the design leaves
+    real: Mask  # part of the tested difference
+    adjusted: Mask
+    shift: Shift | None
+
+
+def find_factors(level: Floats, weight: Floats, question: Question, count: int | None = None) -> Factors | None:
+    """The strong factors of (samples, windows), or the first `count`. None where there are too few windows to tell."""
+    present, model = (weight >= ENOUGH).sum(0), Model.of(question, np.ones(len(level)))
+    if not present.any() or model.df < 1 or not model.tested.shape[1]:
+        return None
+    # The spare degrees of freedom are those of the usual window, whose samples may not all have reads.
+    usual = int(np.median(present[present > 0]))
+    used, spare = present >= min(0.9 * len(level), usual), model.df - len(level) + usual
+    if used.sum() < LEAST_WINDOWS:
+        return None
+    model, parts = _equalised(level[:, used], weight[:, used], question)
+    powers, directions = _components(parts.residual, model.df)
+    if count is None:
+        count = _strong(powers, parts.residual.shape[1], model.df, spare)
+    count = min(count, max(len(powers) - 1, 0))
+    directions, power = directions[:, :count], powers[:count]
+    loadings = directions.T @ parts.residual
+    # A factor is more methylation on the whole, so that its sign is the same in any order of the samples.
+    signs = np.where(loadings.sum(1) < 0, -1, 1)
+    directions, loadings = directions * signs, loadings * signs[:, None]
+    imbalance, _ = _robust_fit(parts.effect, loadings)
+    # Noise in the loadings pulls the imbalance towards 0. That suits a covariate, but would hide a large difference.
+    noise = np.median(powers[count:]) if len(powers) else 0.0
+    odds = np.square(imbalance / np.maximum(1 - ratio(noise, power), 1 / 3)).sum(0)
+    size = np.ptp(model.tested @ imbalance / model.gain, axis=0) * np.sqrt(np.square(loadings * parts.slope).mean(1))
+    large = (size >= LARGE) & (odds >= 1)
+    real = large | (_chance(np.square(imbalance).sum(0), model) < _BEYOND_CHANCE)
+    # Beside a large real difference, the other factors' imbalance cannot be told from parts of it.
+    adjusted = ~real & ~large.any()
+    scores = (directions + model.tested @ imbalance) / model.gain
+    scores = ratio(scores - scores.mean(0), scores.std(0))
+    shift = None
+    if real.any() or _differs_throughout(parts, directions[:, adjusted], imbalance[:, adjusted], model):
+        floor = float(np.median(parts.scale**2 - parts.variance))
+        shift = Shift(model, directions, floor, *_robust_fit(parts.effect, _trend_terms(parts, directions)))
+    return Factors(scores, ratio(power, powers.sum()), real, adjusted, shift)
+
+
+def _equalised(level: Floats, weight: Floats, question: Question) -> tuple[Model, Parts]:
+    """The model under which every sample's residuals are as large as its leverage leads one to expect.
+
+    A factor is what samples share. Otherwise the noise of a variable group would pass for factors, and adjusting for
+    them would leave only the quiet group to show the variance.
+    """
+    worth = np.maximum(ratio(weight.sum(1), (weight > 0).sum(1)), 1e-3)
+    start = worth = worth / worth.mean()
+    for _ in range(_EQUALISING):
+        model = Model.of(question, worth)
+        parts = model.part(level, weight)
+        seen, expected = np.square(parts.residual).mean(1), 1 - np.square(model.whole).sum(1)
+        seen = ratio(seen * model.df, seen.sum())
+        worth = np.clip(worth * (expected + 0.01) / (seen + 0.01), start / _MOST_UNEQUAL, start * _MOST_UNEQUAL)
+    return model, parts
+
+
+def _components(residual: Floats, df: int) -> tuple[Floats, Floats]:
+    """Squared singular values, from the largest and without the zeros, and their left vectors."""
+    tall = residual.shape[0] > residual.shape[1]
+    powers, vectors = np.linalg.eigh(residual.T @ residual if tall else residual @ residual.T)
+    rank = min(df, int((powers > 1e-9 * powers[-1]).sum()))
+    powers, vectors = powers[::-1][:rank], vectors[:, ::-1][:, :rank]
+    return powers, residual @ vectors / np.sqrt(powers) if tall else vectors
+
+
+def _strong(powers: Floats, windows: int, df: int, spare: int) -> int:
+    """Up to the last factor that stands above the later ones by more than the edge of pure noise does."""
+    if spare < LEAST_DF:
+        return 0
+    edge = _STRONG * (1 + np.sqrt(min(df, windows) / max(df, windows))) ** 2
+    candidates = range(min(spare // 2, len(powers) // 2, MOST_FACTORS))
+    return max((k + 1 for k in candidates if powers[k] > edge * np.median(powers[k + 1 :])), default=0)
+
+
+def _robust_fit(effect: Floats, terms: Floats) -> tuple[Floats, float]:
+    """Coefficients by Tukey's biweight, so that true regions do not count, and the departure whose weight is 0."""
+    coefficients: Floats = np.zeros((len(effect), 0))
+    weights, limit = np.ones(effect.shape[1]), 0.0
+    for _ in range(_ROUNDS if len(terms) else 0):
+        weighted = terms * weights
+        coefficients = np.linalg.lstsq(weighted @ terms.T, weighted @ effect.T, rcond=1e-10)[0].T
+        left = np.linalg.norm(effect - coefficients @ terms, axis=0)
+        limit = max(_TUKEY * float(np.median(left)) / _MAD, 1e-12)
+        weights = np.maximum(1 - (left / limit) ** 2, 0) ** 2
+    return coefficients, limit
+
+
+def _chance(odds: Floats, model: Model) -> Floats:
+    """The p-value of the F test of a factor's scores, whose tested part has `odds` times the residual's squares."""
+    from scipy import special
+
+    tested = model.tested.shape[1]
+    return np.asarray(special.fdtrc(tested, model.df, odds * model.df / tested))
+
+
+def _differs_throughout(parts: Parts, directions: Floats, imbalance: Floats, model: Model) -> bool:
+    """Whether even the median window differs by far more than chance, once some factors are adjusted for."""
+    from scipy import special
+
+    loadings, tested, df = directions.T @ parts.residual, len(parts.effect), model.df - directions.shape[1]
+    left = parts.effect - imbalance @ loadings
+    spread = np.ptp(model.tested @ left / model.gain, axis=0) * parts.slope
+    effect = np.square(left).mean(0) / (1 + np.square(imbalance).sum() / tested)
+    variance = np.square(parts.residual - directions @ loadings).sum(0) / df
+    beyond_chance = effect > _GENOME_WIDE**2 * special.fdtri(tested, df, 0.5) * variance
+    return bool(np.mean(beyond_chance & (spread >= _SLIGHT)) > 0.5)
