@@ -9,15 +9,25 @@ from typer import Argument, Option
 from gpudss.errors import InputError
 
 _GENES = "Genes as GTF, GFF3 or BED, plain or gzipped."
-_Folder = Annotated[Path, Argument(metavar="DIR", help="A folder written by gpudss run.")]
+_Folder = Annotated[str, Argument(metavar="DIR", help="A folder written by gpudss run.")]
 _Genes = Annotated[Path | None, Option(metavar="FILE", help=_GENES)]
 
 
-def report(folder: _Folder, genes: _Genes = None) -> None:
-    """Write report.html: one offline page of checks, plots and regions."""
+def report(
+    folder: _Folder,
+    genes: _Genes = None,
+    features: Annotated[
+        list[Path] | None,
+        Option(metavar="BED", help="Features, such as CpG islands, whose enrichment is shown. Can be repeated."),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write the page.", show_default="report.html in DIR")
+    ] = None,
+) -> None:
+    """Write report.html: one offline page in which to explore the regions and the samples."""
     from gpudss.report.html import write_report
 
-    typer.echo(write_report(folder, genes=genes))
+    typer.echo(write_report(folder, out, genes=genes, features=features or ()))
 
 
 def plot(
@@ -31,22 +41,29 @@ def plot(
         int | None, Option(metavar="BP", help="Bases shown on each side.", show_default="half the region, or 500")
     ] = None,
     span: Annotated[
-        int | None, Option(metavar="BP", help="The lines' window.", show_default="the run's, or 500")
+        int | None, Option(metavar="BP", help="The lines' window.", show_default="suited to the region")
     ] = None,
 ) -> None:
     """Plot each sample's methylation in and around a region."""
     if out is not None and out.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--out is {out}. Give a file name that ends in .png, .pdf or .svg.")
 
+    from gpudss.io.names import file_name
+    from gpudss.io.run.additions import adding
+    from gpudss.io.run.folder import SavedRun
     from gpudss.io.staging import staged_file
-    from gpudss.report.names import file_name
     from gpudss.report.region_plot import plot_region
 
-    figure = plot_region(folder, region, genes=genes, flank=flank, span=span)
-    out = out or folder / "plots" / f"{file_name(region.replace(',', ''))}.png"
-    with staged_file(out) as path:
-        figure.savefig(path, format=out.suffix[1:].lower(), dpi=200)
-    typer.echo(out)
+    run = SavedRun(folder)
+    figure = plot_region(run.result(partial=True), region, genes=genes, flank=flank, span=span)
+    if out is not None:
+        with staged_file(out) as path:
+            figure.savefig(path, format=out.suffix[1:].lower(), dpi=200)
+        typer.echo(out)
+        return
+    with adding(run, "plot", [name := f"plots/{file_name(region.replace(',', ''))}.png"]) as stage:
+        figure.savefig(stage / name, dpi=200)
+    typer.echo(run.location(name))
 
 
 def annotate(folder: _Folder, genes: Annotated[Path, Argument(metavar="GENES", help=_GENES)]) -> None:

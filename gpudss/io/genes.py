@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -26,6 +26,14 @@ _GENE_ID, _TRANSCRIPT_ID, _GENE_NAME = (
 _NCBI_NAME = re.compile(r'; *gene +"([^"]*)')
 
 
+class Gene(NamedTuple):
+    name: str
+    start: int
+    end: int
+    strand: str
+    exons: list[tuple[int, int]]
+
+
 @dataclass(frozen=True, eq=False)
 class Genes:
     """Genes in genome order and their exons, with 1-based inclusive coordinates."""
@@ -38,20 +46,37 @@ class Genes:
         return f"<Genes: {len(self.table):,} from {self.path.name}>"
 
     def check_chromosomes(self, chromosomes: Iterable[str]) -> None:
-        """Raise where the data and the genes name their chromosomes differently."""
-        names, mine = list(chromosomes), dict.fromkeys(self.table["chr"])
-        # Unplaced scaffolds often have one name in both conventions, so a name in common proves nothing.
-        aliases = {_bare(name): name for name in mine}
-        clashes = [(aliases[_bare(name)], name) for name in names if name not in mine and _bare(name) in aliases]
-        if names and not any(name in mine for name in names):
-            clashes.append((next(iter(mine)), names[0]))
-        if clashes:
-            raise InputError.at(
-                self.path,
-                None,
-                f"chromosomes have names like {clashes[0][0]!r} here but like {clashes[0][1]!r} in the counts. Use "
-                "genes made for the genome that the reads were aligned to, or rename the file's first column.",
-            )
+        """Raise where the counts, whose `chromosomes` these are, and the genes name them differently."""
+        check_chromosomes(self.path, self.table["chr"].unique(), chromosomes)
+
+    def within(self, chromosome: str, left: int, right: int) -> list[Gene]:
+        """The genes that touch a stretch, with their exons that do."""
+        table, owners = self.table, self.exons["gene"].to_numpy()
+        rows = table[(table["start"].to_numpy() <= right) & (table["end"].to_numpy() >= left)]
+        bounds, found = [self.exons[name].to_numpy() for name in ("start", "end")], []
+        for gene in rows[rows["chr"] == chromosome].itertuples():
+            own = slice(*owners.searchsorted([gene.Index, gene.Index + 1]))
+            exons = zip(*(column[own].tolist() for column in bounds), strict=True)
+            seen = [(start, end) for start, end in exons if start <= right and end >= left]
+            found.append(Gene(gene.name, gene.start, gene.end, gene.strand, seen))
+        return found
+
+
+def check_chromosomes(path: str | PathLike[str], own: Iterable[str], counted: Iterable[str]) -> None:
+    """Raise where a file's `own` chromosomes are not named as the `counted` ones are."""
+    names, mine = list(counted), dict.fromkeys(own)
+    # Unplaced scaffolds often have one name in both conventions, so a name in common proves nothing.
+    aliases = {_bare(name): name for name in mine}
+    clashes = [(aliases[_bare(name)], name) for name in names if name not in mine and _bare(name) in aliases]
+    if names and not any(name in mine for name in names):
+        clashes.append((next(iter(mine)), names[0]))
+    if clashes:
+        raise InputError.at(
+            path,
+            None,
+            f"chromosomes have names like {clashes[0][0]!r} here but like {clashes[0][1]!r} in the counts. Use a "
+            "file made for the genome that the reads were aligned to, or rename its first column.",
+        )
 
 
 def _bare(chromosome: str) -> str:

@@ -1,37 +1,46 @@
-"""Each sample's methylation in and around a region."""
+"""Each sample's methylation in and around a region, as a matplotlib figure."""
 
-import re
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
 from gpudss.data.counts import Counts
+from gpudss.data.intervals import one_region
+from gpudss.data.result import Result
+from gpudss.data.sites import MAX_POSITION
 from gpudss.errors import InputError
-from gpudss.io.genes import Genes, read_genes
+from gpudss.io.genes import Gene, Genes, read_genes
+from gpudss.io.names import short_names, shorten
 from gpudss.io.run.folder import SavedRun
-from gpudss.options.testing import SPAN
 from gpudss.report.groups import Groups, named_groups, run_groups
-from gpudss.report.names import figure_text
-from gpudss.report.site_values import pooled_levels
-from gpudss.report.style import FAINT, INK, MUTED, Plot, colour, group_legend, marker, tidy
+from gpudss.report.palette import FAINT, INK, MUTED, SHADE, colour, marker
+from gpudss.report.region_view import Region, RegionView, view_region
+from gpudss.report.reported import counts_of
 
-MAX_POINTS = 20_000
-_GENE_ROWS = 6
-_SHADE = "#faf4de"
+MAX_POINTS = 12_000  # of all samples together
+_POINTS = (60, 500)  # the least and the most for one sample
+_GENE_ROWS, _LEGEND_ROWS = 6, 10
 
-Region = tuple[str, int, int]
+
+class Plot(Figure):
+    """A figure that a notebook shows although pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := BytesIO(), format="png", dpi=100)
+        return image.getvalue()
 
 
 def plot_region(
-    source: Counts | str | PathLike[str],
-    region: str | Region,
+    source: Result | Counts | str | PathLike[str],
+    region: Any,
     *,
     groups: Mapping[str, Sequence[str]] | str | None = None,
     genes: Genes | str | PathLike[str] | None = None,
@@ -41,118 +50,96 @@ def plot_region(
     """Samples as points sized by depth, a smoothed line for each group, and the region shaded.
 
     Args:
-        source: Counts, or a run's folder.
-        region: 'chr1:1,000-2,000' or ('chr1', 1000, 2000); 1-based, inclusive.
-        groups: A covariate's name, or sample names by label. By default the run's groups, or the `group` covariate.
+        source: A result, counts, or a run's folder.
+        region: 'chr1:1,000-2,000', ('chr1', 1000, 2000), or a row of `call_dmr`'s table; 1-based, inclusive.
+        groups: A covariate's name, or sample names by label. By default the tested groups, or the `group` covariate.
         genes: A GTF, GFF3 or BED file, or what `read_genes` made of one, to draw below.
-        span: The lines' window in bp; 0 joins the sites' own levels. By default the run's, or 500.
+        span: The lines' window in bp; 0 joins the sites' own levels. By default at most a fifth of the region.
         flank: The bases shown on each side. By default half the region's length or 500, as far as sites reach.
     """
     for name, value in (("span", span), ("flank", flank)):
         if value is not None and value < 0:
             raise InputError(f"{name} is {value}. Give 0 or more bases.")
-    if isinstance(source, Counts):
-        counts, members, usual = source, named_groups(source, groups), SPAN
-    else:
-        run = SavedRun(source)
-        counts, usual = run.counts, line_span(run.record)
-        members = run_groups(counts, run.record) if groups is None else named_groups(counts, groups)
-    place = _parse(region, counts)
+    if not isinstance(source, Counts | Result):
+        source = SavedRun(source).result(partial=True)
+    counts, record = (source, None) if isinstance(source, Counts) else (counts_of(source), source.info)
+    members = run_groups(counts, record) if record and groups is None else named_groups(counts, groups)
+    place = _place(region, counts)
     if genes is not None:
         (genes := read_genes(genes)).check_chromosomes(counts.sites.chromosomes)
-    return draw_region(counts, place, members, genes=genes, span=usual if span is None else span, flank=flank)
+    points = int(np.clip(MAX_POINTS // sum(map(len, members.values())), *_POINTS))
+    return _draw(view_region(counts, place, members, points=points, span=span, flank=flank), place, members, genes)
 
 
-def line_span(record: Mapping[str, Any]) -> int:
-    """The lines' window for a run. They are smoothed even where its test was not."""
-    return int(record["settings"]["span"] or SPAN)
+def _place(region: Any, counts: Counts) -> Region:
+    """A region on one of the counts' chromosomes. Text may also be one position, or a whole chromosome."""
+    sites = counts.sites
+    if isinstance(region, str) and region not in sites.numbers:
+        name, _, position = region.strip().rpartition(":")
+        if name and (position := position.replace(",", "")).isdecimal():
+            region = name, position, position
+    chromosome, start, end = one_region(region)
+    if chromosome not in sites.numbers:
+        known = ", ".join(sites.chromosomes[:5]) + (", ..." if len(sites.chromosomes) > 5 else "")
+        raise InputError(f"The counts have no chromosome {chromosome!r}. Use one of theirs: {known}")
+    if end == MAX_POSITION:
+        first, last = sites.between(sites.numbers[chromosome], start, end)
+        end = int(sites.pos[first:last].max(initial=start))
+    return chromosome, start, end
 
 
-def _parse(region: str | Region, counts: Counts) -> Region:
-    text = region.strip() if isinstance(region, str) else "{}:{}-{}".format(*region) if len(region) == 3 else ""
-    match = re.fullmatch(r"(.+):(\d[\d,]*)(?:-(\d[\d,]*))?", text)
-    start, end = (int((match[k] or match[2]).replace(",", "")) for k in (2, 3)) if match else (0, 0)
-    if match is None or not 1 <= start <= end:
-        raise InputError(f"The region is {region!r}. Give one like chr1:1,000-2,000, from 1 and with the start first.")
-    if match[1] not in counts.sites.numbers:
-        names = counts.sites.chromosomes
-        known = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
-        raise InputError(f"The counts have no chromosome {match[1]!r}. Use one of theirs: {known}")
-    return match[1], start, end
-
-
-def draw_region(
-    counts: Counts,
-    region: Region,
-    groups: Groups,
-    *,
-    genes: Genes | None,
-    span: int,
-    flank: int | None = None,
-    width: float = 8.5,
-    title: bool = True,
-) -> Plot:
-    """The figure of `plot_region`, from checked arguments."""
-    chromosome, start, end = region
-    reach = max((end - start) // 2, 500) if flank is None else flank
-    left, right = max(start - reach, 1), end + reach
-    first, last = counts.sites.between(counts.sites.numbers[chromosome], left, right)
-    if first == last:
-        raise InputError(f"There are no sites in {chromosome}:{left:,}-{right:,}. Give a wider region or flank.")
-    if flank is None:  # empty flanks would squeeze an RRBS fragment into a sliver
-        low, high = min(int(counts.sites.pos[first]), start), max(int(counts.sites.pos[last - 1]), end)
-        margin = max((high - low) // 20, 10)
-        left, right = max(low - margin, left), min(high + margin, right)
-    step = -(-(last - first) * sum(map(len, groups.values())) // MAX_POINTS)
-    batches = [
-        [part[:, (first - at) % step :: step].copy() for part in parts]
-        for at, *parts in pooled_levels(counts, list(groups.values()), first, last, span)
-    ]
-    x, n, levels = (np.concatenate(parts, axis=1) for parts in zip(*batches, strict=True))
-    pos = counts.sites.pos[first:last:step].astype(np.float64)
-
-    rows = [] if genes is None else _gene_rows(genes, chromosome, left, right)
+def _draw(view: RegionView, region: Region, groups: Groups, genes: Genes | None) -> Plot:
+    (chromosome, start, end), left, right = region, view.left, view.right
+    rows = [] if genes is None else _gene_rows(genes.within(chromosome, left, right), left, right)
     heights = [2.9] if genes is None else [2.9, 0.1 + 0.3 * max(len(rows), 1)]
-    figure = Plot(figsize=(width, sum(heights) + 0.55 + 0.25 * title), layout="constrained")
+    figure = Plot(figsize=(8.5, sum(heights) + 0.8), layout="constrained")
     panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
-    axes = tidy(panels[0], ylabel="Methylation")
     for panel in panels:
-        panel.axvspan(start - 0.5, end + 0.5, color=_SHADE, linewidth=0.8, zorder=0)
-    sizes = _draw_samples(axes, pos, x, n, groups)
-    _draw_lines(axes, pos, levels, gap=max(span, 1000, (right - left) // 10))
-    group_legend(axes, list(groups), sizes)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.spines[["left", "bottom"]].set_color(MUTED)
+        panel.tick_params(color=MUTED, labelcolor=INK, labelsize=8.5, length=3)
+        panel.axvspan(start - 0.5, end + 0.5, color=SHADE, linewidth=0.8, zorder=0)
+    axes = panels[0]
+    _legend(axes, list(groups), _draw_groups(axes, view, groups))
     axes.set(xlim=(left - 0.5, right + 0.5), ylim=(-0.05, 1.05), yticks=[0, 0.25, 0.5, 0.75, 1], axisbelow=True)
+    axes.set_ylabel("Methylation", color=INK, size=9.5)
     axes.grid(axis="y", color=FAINT, linewidth=0.6)
-    axes.xaxis.set_major_locator(MaxNLocator(int(width * 0.6), integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    if title:
-        axes.set_title(f"{figure_text(chromosome)}:{start:,}-{end:,}", loc="left", size=11, color=INK, weight="bold")
+    axes.set_title(f"{_text(chromosome)}:{start:,}-{end:,}", loc="left", size=11, color=INK, weight="bold")
     if genes is not None:
-        _draw_genes(tidy(panels[1]), genes, rows, left, right)
-    thinned = f"; one site in {step:,} is drawn" if step > 1 else ""
-    panels[-1].set_xlabel(f"Position on {figure_text(chromosome)} (bp{thinned})")
+        _draw_genes(panels[1], rows, left, right)
+    pooled = f"; sites pooled over {view.pooled:,} bp" if view.pooled else ""
+    panels[-1].set_xlabel(f"Position on {_text(chromosome)} (bp{pooled})", color=INK, size=9.5)
     return figure
 
 
-def _draw_samples(
-    axes: Axes, pos: NDArray[np.float64], x: NDArray[Any], n: NDArray[Any], groups: Groups
-) -> list[tuple[Line2D, str]]:
-    """Draw the points, smaller and fainter the more there are, and return the legend's entries for their sizes."""
-    depths = np.concatenate([n[rows].ravel() for rows in groups.values()])
+def _text(name: str, most: int = 32) -> str:
+    """A name that matplotlib draws as it is."""
+    return "".join(c if c.isprintable() else " " for c in shorten(name, most)).replace("$", r"\$")
+
+
+def _draw_groups(axes: Axes, view: RegionView, groups: Groups) -> list[tuple[Line2D, str]]:
+    """Draw the points and lines, and return the legend's entries for the points' sizes.
+
+    A group with more samples lies lower and is fainter, so that it hides no smaller one.
+    """
+    depths = np.concatenate([view.n[rows].ravel() for rows in groups.values()])
     depths = depths[depths > 0]
     if not len(depths):
         return []
     deep = max(round(float(f"{np.quantile(depths, 0.9):.1g}")), 1)
-    area = float(np.clip(1000 / np.sqrt(len(depths)), 7, 50))
-    alpha = float(np.clip(13 / np.sqrt(len(depths)), 0.25, 0.65))
-    for k, rows in enumerate(groups.values()):
-        reads = n[rows]
-        sample, site = np.nonzero(reads)
-        depth = reads[sample, site].astype(np.float64)
+    area = float(np.clip(1000 / np.sqrt(len(depths)), 12, 50))
+    for k, (rows, line) in enumerate(zip(groups.values(), view.lines, strict=True)):
+        sample, point = np.nonzero(view.n[rows])
+        depth, lift = view.n[rows][sample, point], 0.5 / len(rows)
         axes.scatter(
-            pos[site], x[rows][sample, site] / depth, s=area * np.clip(depth / deep, 0.08, 1), color=colour(k),
-            marker=marker(k), alpha=alpha, linewidths=0, rasterized=len(depths) > 2000, zorder=2,
+            view.pos[point], view.x[rows][sample, point] / depth, s=area * np.clip(depth / deep, 0.08, 1),
+            color=colour(k), marker=marker(k), alpha=float(np.clip(9 / np.sqrt(len(depth) + 1), 0.2, 0.75)),
+            linewidths=0, zorder=2 + lift,
         )  # fmt: skip
+        edge = withStroke(linewidth=3.2, foreground="white", alpha=0.8)
+        axes.plot(*line, color=colour(k), linewidth=1.6, zorder=3 + lift, path_effects=[edge])
     keys = {max(deep // 5, 1): f"{max(deep // 5, 1):,}", deep: f"{deep:,}+"}
     return [
         (
@@ -163,22 +150,27 @@ def _draw_samples(
     ]
 
 
-def _draw_lines(axes: Axes, pos: NDArray[np.float64], levels: NDArray[np.float64], gap: int) -> None:
-    for k, level in enumerate(levels):
-        known = np.isfinite(level)
-        breaks = np.flatnonzero(np.diff(pos[known]) > gap) + 1
-        axes.plot(
-            *(np.insert(values[known], breaks, np.nan) for values in (pos, level)), color=colour(k), linewidth=1.8,
-            zorder=3, path_effects=[withStroke(linewidth=3.2, foreground="white", alpha=0.8)],
-        )  # fmt: skip
+def _legend(axes: Axes, labels: Sequence[str], more: Sequence[tuple[Line2D, str]]) -> None:
+    entries = [
+        (Line2D([], [], color=colour(k), marker=marker(k), markersize=6, linestyle=""), _text(label))
+        for k, label in enumerate(short_names(labels, 24)[:_LEGEND_ROWS])
+    ]
+    if len(labels) > _LEGEND_ROWS:
+        entries.append((Line2D([], [], linestyle=""), f"and {len(labels) - _LEGEND_ROWS} more"))
+    handles, texts = zip(*entries, *more, strict=True)
+    legend = axes.legend(
+        handles, ["x"] * len(handles), loc="upper left", bbox_to_anchor=(1, 1), edgecolor=FAINT, fontsize=8.5,
+        handlelength=1.2, labelspacing=0.4, labelcolor=INK,
+    )  # fmt: skip
+    for text, label in zip(legend.get_texts(), texts, strict=True):
+        text.set_text(label)  # given to legend(), a label that starts with an underscore may be dropped
 
 
-def _gene_rows(genes: Genes, chromosome: str, left: int, right: int) -> list[list[Any]]:
+def _gene_rows(genes: list[Gene], left: int, right: int) -> list[list[Gene]]:
     """The genes in view, in rows where each has room for its name."""
-    table = genes.table[(genes.table["start"] <= right) & (genes.table["end"] >= left)]
-    rows: list[list[Any]] = []
+    rows: list[list[Gene]] = []
     free: list[float] = []
-    for gene in table[table["chr"] == chromosome].itertuples():
+    for gene in genes:
         begin = max(gene.start, left)
         row = next((k for k, edge in enumerate(free) if edge < begin), len(rows))
         if row == len(rows):
@@ -191,7 +183,7 @@ def _gene_rows(genes: Genes, chromosome: str, left: int, right: int) -> list[lis
     return rows
 
 
-def _draw_genes(axes: Axes, genes: Genes, rows: list[list[Any]], left: int, right: int) -> None:
+def _draw_genes(axes: Axes, rows: list[list[Gene]], left: int, right: int) -> None:
     axes.set(ylim=(max(len(rows), 1) - 0.55, -0.75), yticks=[])
     axes.spines["left"].set_visible(False)
     if not rows or len(rows) > _GENE_ROWS:
@@ -202,13 +194,12 @@ def _draw_genes(axes: Axes, genes: Genes, rows: list[list[Any]], left: int, righ
         for gene in row:
             begin, end = max(gene.start, left), min(gene.end, right)
             axes.plot([begin - 0.5, end + 0.5], [y, y], color=INK, linewidth=1, solid_capstyle="butt")
-            exons = genes.exons.iloc[slice(*genes.exons["gene"].searchsorted([gene.Index, gene.Index + 1]))]
-            boxes = [(start - 0.5, stop - start + 1) for start, stop in zip(exons["start"], exons["end"], strict=True)]
+            boxes = [(start - 0.5, stop - start + 1) for start, stop in gene.exons]
             axes.broken_barh(boxes, (y - 0.16, 0.32), color=MUTED, linewidth=0.3, zorder=2.5)
             if gene.strand != ".":
                 inside = marks[(marks > begin) & (marks < end)]
                 at = inside if len(inside) else np.array([(begin + end) / 2])
                 head = "4" if gene.strand == "+" else "3"
                 axes.plot(at, np.full(len(at), y), head, color=INK, markersize=6, mew=0.8, zorder=3)
-            label = axes.text(begin, y - 0.26, figure_text(gene.name, 24), size=8, color=INK, style="italic")
+            label = axes.text(begin, y - 0.26, _text(gene.name, 24), size=8, color=INK, style="italic")
             label.set_in_layout(False)
