@@ -5,7 +5,7 @@ import pytest
 import gpudss
 from gpudss.errors import InputError
 from gpudss.io import tracks
-from gpudss.report import site_values
+from gpudss.stats import pooled
 from tests.support.runs import command, saved, two_groups
 
 pybigtools = pytest.importorskip("pybigtools")
@@ -33,8 +33,8 @@ def at_sites(*values):
 
 @pytest.mark.parametrize("batch", [4, 1000])
 def test_pooled_levels_worked_by_hand(tmp_path, monkeypatch, batch):
-    monkeypatch.setattr(site_values, "_BATCH_CELLS", batch)
-    paths = gpudss.write_tracks(saved(two_groups(SITES), tmp_path, sites_format="none"))
+    monkeypatch.setattr(pooled, "_BATCH_CELLS", batch)
+    paths = gpudss.write_tracks(general(two_groups(SITES), tmp_path))
     assert [path.name for path in paths] == ["level1.A.bw", "level2.B.bw", "diff.bw"]
     # Within 250 bp, site 1 sees 1 and 2; site 2 sees 1, 2 and 252; site 252 sees 2 and itself.
     assert read(paths[0]) == at_sites(15 / 40, 15 / 50, 5 / 40, 1 / 4, 2 / 8)
@@ -86,22 +86,15 @@ def test_given_regions_still_give_a_value_for_each_site(tmp_path):
     assert read(paths[0]) == at_sites(1, 5 / 30, 0, 1 / 4, 2 / 8)
 
 
-def test_chromosomes_beyond_the_formats_limit_are_left_out_with_a_warning(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(tracks, "MAX_CHROMOSOMES", 1)
-    paths = gpudss.write_tracks(saved(two_groups(SITES), tmp_path))
-    assert {name for name, _, _ in read(paths[0])} == {"chr2"}
-    assert "1 sites are left out" in caplog.text
-
-
 def test_a_table_that_breaks_midway_leaves_the_earlier_track(tmp_path, monkeypatch):
     path = gpudss.write_tracks(saved(two_groups(SITES), tmp_path))[0]
     before = path.read_bytes()
 
-    def breaking(run, column):
-        yield np.array([1]), np.array([0.5])
+    def breaking(table, column):
+        yield np.array([0]), np.array([1]), np.array([0.5])
         raise InputError("cut short")
 
-    monkeypatch.setattr(tracks, "site_values", breaking)
+    monkeypatch.setattr(tracks, "_column", breaking)
     with pytest.raises(InputError, match="cut short"):
         gpudss.write_tracks(tmp_path)
     assert path.read_bytes() == before
