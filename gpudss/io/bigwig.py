@@ -52,12 +52,16 @@ def write_bigwig(path: Path, chromosomes: Sequence[str], lengths: Sequence[int],
         for width in _ZOOMS:
             if width == _ZOOMS[0] or width < max(lengths):
                 summaries = _summarise(summaries, width)
-                zooms.append(_ZOOM_HEADER.pack(width, 0, *_write_indexed(file, _zoom_blocks(summaries), len(summaries))))
+                zooms.append(
+                    _ZOOM_HEADER.pack(width, 0, *_write_indexed(file, _zoom_blocks(summaries), len(summaries)))
+                )
         file.write(struct.pack("<I", _MAGIC))
 
         file.seek(0)
         buffer = _BLOCK_ITEMS * _SUMMARY.itemsize
-        file.write(_HEADER.pack(_MAGIC, _VERSION, len(zooms), names_at, values_at, index_at, 0, 0, 0, totals_at, buffer, 0))
+        file.write(
+            _HEADER.pack(_MAGIC, _VERSION, len(zooms), names_at, values_at, index_at, 0, 0, 0, totals_at, buffer, 0)
+        )
         file.write(b"".join(zooms))
         file.seek(totals_at)
         bases, sums = int(summaries["bases"].sum()), (summaries[name].sum(dtype=float) for name in ("sum", "squares"))
@@ -89,7 +93,14 @@ def _summarise(parts: Any, width: int) -> NDArray[Any]:
     firsts = np.flatnonzero(new)
     merged = np.empty(len(firsts), _SUMMARY)
     merged["chr"], merged["start"] = parts["chr"][firsts], parts["start"][firsts]
-    rules = {"end": np.maximum, "least": np.minimum, "most": np.maximum, "bases": np.add, "sum": np.add, "squares": np.add}
+    rules = {
+        "end": np.maximum,
+        "least": np.minimum,
+        "most": np.maximum,
+        "bases": np.add,
+        "sum": np.add,
+        "squares": np.add,
+    }
     for name, rule in rules.items():
         merged[name] = rule.reduceat(parts[name], firsts)
     return merged

@@ -1,8 +1,6 @@
 """Gene models from GTF, GFF3 and BED files."""
 
-import gzip
 import re
-import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,11 +13,13 @@ import numpy as np
 
 from gpudss.data.sites import MAX_POSITION
 from gpudss.errors import InputError
+from gpudss.io.bed import bed_rows
+from gpudss.io.join.chromosomes import common_name
+from gpudss.io.text import TextFile
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_Rows = Iterable[tuple[int, list[str]]]  # each data line's number and fields
 _GENE_ID, _TRANSCRIPT_ID, _GENE_NAME = (
     re.compile(rf'{key}(?<!\w{key}) +"?([^";]*)') for key in ("gene_id", "transcript_id", "gene_name")
 )
@@ -66,8 +66,10 @@ def check_chromosomes(path: str | PathLike[str], own: Iterable[str], counted: It
     """Raise where a file's `own` chromosomes are not named as the `counted` ones are."""
     names, mine = list(counted), dict.fromkeys(own)
     # Unplaced scaffolds often have one name in both conventions, so a name in common proves nothing.
-    aliases = {_bare(name): name for name in mine}
-    clashes = [(aliases[_bare(name)], name) for name in names if name not in mine and _bare(name) in aliases]
+    aliases = {common_name(name): name for name in mine}
+    clashes = [
+        (aliases[common_name(name)], name) for name in names if name not in mine and common_name(name) in aliases
+    ]
     if names and not any(name in mine for name in names):
         clashes.append((next(iter(mine)), names[0]))
     if clashes:
@@ -77,10 +79,6 @@ def check_chromosomes(path: str | PathLike[str], own: Iterable[str], counted: It
             f"chromosomes have names like {clashes[0][0]!r} here but like {clashes[0][1]!r} in the counts. Use a "
             "file made for the genome that the reads were aligned to, or rename its first column.",
         )
-
-
-def _bare(chromosome: str) -> str:
-    return chromosome.lower().removeprefix("chr")
 
 
 @dataclass(slots=True)
@@ -103,50 +101,46 @@ def read_genes(path: "str | PathLike[str] | Genes") -> Genes:
     if isinstance(path, Genes):
         return path
     path = Path(path)
-    zipped = path.suffix.lower() in (".gz", ".bgz")
-    kind = Path(path.stem if zipped else path).suffix.lower()
+    kind = Path(path.stem if path.suffix.lower() in (".gz", ".bgz") else path).suffix.lower()
     if kind not in _PARSERS:
         raise InputError.at(path, None, "the name does not give the format. End it in .gtf, .gff3 or .bed[.gz].")
     try:
-        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig") as lines:
-            models = _PARSERS[kind](_rows(lines))
+        models = _PARSERS[kind](path)
     except _BadLineError as error:
         raise InputError.at(path, *error.args) from None
-    except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError.at(path, None, f"cannot be read ({reason}). Give whole UTF-8 text, gzipped if .gz.") from None
     if not models:
         raise InputError.at(path, None, "holds no genes. Give gene or exon rows, in the format that its name ends in.")
     return _tabulate(path, sorted(models, key=lambda model: (model.chr, model.start, model.end, model.id)))
 
 
-def _rows(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(lines, 1):
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each data line's number and fields."""
+    for number, line in TextFile(path).lines():
         if line.startswith("##FASTA"):
             return
-        if not line.startswith(("#", "track ", "browser ")) and not line.isspace():
-            yield number, line.rstrip("\n").split("\t")
+        if not line.startswith(("#", "track ", "browser ")) and line.strip():
+            yield number, line.split("\t")
 
 
-def _place(number: int, start: str, end: str, strand: str, *, origin: int) -> tuple[int, int, str]:
-    """1-based inclusive bounds and the strand, from a file whose first base is numbered `origin`."""
-    first, last = (int(start) + 1 - origin, int(end)) if start.isdecimal() and end.isdecimal() else (0, 0)
-    if not 1 <= first <= last <= MAX_POSITION:
-        raise _BadLineError(number, f"{start!r} to {end!r} is no interval. Give a start from {origin}, then the end.")
+def _strand(number: int, strand: str) -> str:
     if strand not in ("+", "-", ".", "?"):
         raise _BadLineError(number, f"the strand is {strand!r}. Give +, - or a dot.")
-    return first, last, "." if strand == "?" else strand
+    return "." if strand == "?" else strand
 
 
 def _feature(number: int, row: list[str]) -> tuple[int, int, str]:
+    """The start, end and strand of a row of GTF or GFF3."""
     if len(row) < 9:
         raise _BadLineError(number, f"there are {len(row)} columns. GTF and GFF3 have 9, separated by tabs.")
-    return _place(number, row[3], row[4], row[6], origin=1)
+    start, end = (int(row[3]), int(row[4])) if row[3].isdecimal() and row[4].isdecimal() else (0, 0)
+    if not 1 <= start <= end <= MAX_POSITION:
+        raise _BadLineError(number, f"{row[3]!r} to {row[4]!r} is no interval. Give a start from 1, then the end.")
+    return start, end, _strand(number, row[6])
 
 
-def _gtf(rows: _Rows) -> list[_Model]:
+def _gtf(path: Path) -> list[_Model]:
     parts: dict[tuple[str, str, str, str], _Model] = {}
-    for number, row in rows:
+    for number, row in _rows(path):
         start, end, strand = _feature(number, row)
         if not (gene := _GENE_ID.search(row[8])):
             raise _BadLineError(number, "there is no gene_id. If this is GFF3, end the file's name in .gff3.")
@@ -170,12 +164,12 @@ def _gtf(rows: _Rows) -> list[_Model]:
     return genes
 
 
-def _gff3(rows: _Rows) -> list[_Model]:
+def _gff3(path: Path) -> list[_Model]:
     roots: dict[tuple[str, str], _Model] = {}
     genes: set[tuple[str, str]] = set()
     parents: dict[tuple[str, str], tuple[str, str]] = {}
     exons: dict[tuple[str, str], tuple[int, array[int]]] = {}  # by parent, with the first one's line
-    for number, row in rows:
+    for number, row in _rows(path):
         start, end, strand = _feature(number, row)
         if row[2] == "CDS" or row[2].endswith(("UTR", "codon")):
             continue
@@ -204,12 +198,10 @@ def _gff3(rows: _Rows) -> list[_Model]:
     return [root for key, root in roots.items() if key in genes or root.exons]
 
 
-def _bed(rows: _Rows) -> list[_Model]:
+def _bed(path: Path) -> list[_Model]:
     genes = []
-    for number, row in rows:
-        if len(row) < 3:
-            raise _BadLineError(number, "BED needs a chromosome, a start and an end. Separate them with tabs.")
-        start, end, strand = _place(number, row[1], row[2], row[5] if len(row) > 5 else ".", origin=0)
+    for number, start, end, row in bed_rows(path):
+        strand = _strand(number, row[5] if len(row) > 5 else ".")
         name = row[3] if len(row) > 3 and row[3] not in ("", ".") else f"{row[0]}:{start}-{end}"
         genes.append(gene := _Model(row[0], start, end, strand, name))
         if len(row) >= 12:
@@ -223,7 +215,7 @@ def _bed(rows: _Rows) -> list[_Model]:
     return genes
 
 
-_PARSERS: dict[str, Callable[[_Rows], list[_Model]]] = {".gtf": _gtf, ".gff3": _gff3, ".gff": _gff3, ".bed": _bed}
+_PARSERS: dict[str, Callable[[Path], list[_Model]]] = {".gtf": _gtf, ".gff3": _gff3, ".gff": _gff3, ".bed": _bed}
 
 
 def _tabulate(path: Path, models: list[_Model]) -> Genes:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
 
 
 def file_name(name: str) -> str:
@@ -16,7 +16,7 @@ def shorten(name: str, most: int) -> str:
 
 
 def short_names(names: Sequence[str], most: int = 20) -> list[str]:
-    """Names of about `most` characters that still differ: what long names share is left out, not what tells them apart."""
+    """Names of about `most` characters that still differ: long ones lose what they share."""
     short = _differing(names, most)
     alike = defaultdict(list)
     for k, name in enumerate(short):
@@ -29,12 +29,17 @@ def short_names(names: Sequence[str], most: int = 20) -> list[str]:
     return short if len(set(short)) == len(short) else [f"{k}. {name}" for k, name in enumerate(short, 1)]
 
 
+def _shared(words: list[list[str]]) -> int:
+    """How many words all the lists start with."""
+    return len(list(takewhile(lambda nth: len(set(nth)) == 1, zip(*words, strict=False))))
+
+
 def _differing(names: Sequence[str], most: int) -> list[str]:
     """The long names without the words with which they all start and end."""
     words = [re.findall(r"[^\W_]{1,12}|[\W_]", name) for name in names if len(name) > most]
     start = end = 0
     if len(words) > 1:
-        start = len(commonprefix(words))
-        end = len(commonprefix([each[start:][::-1] for each in words]))
+        start = _shared(words)
+        end = _shared([each[start:][::-1] for each in words])
     cut = iter("…" * bool(start) + "".join(each[start : len(each) - end]) + "…" * bool(end) for each in words)
     return [name if len(name) <= most else shorten(next(cut), most) for name in names]

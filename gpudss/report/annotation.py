@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from gpudss.data.sites import MAX_POSITION, pack_keys, unpack_keys
 from gpudss.data.table import SiteTable
-from gpudss.io.run.additions import adding
 from gpudss.errors import InputError, MissingExtraError
 from gpudss.io.genes import Genes, read_genes
+from gpudss.io.run.additions import adding
 from gpudss.io.run.folder import SavedRun
 from gpudss.io.tables import FORMULA_START
 from gpudss.report.reported import Reported, tested_rows

@@ -1,7 +1,6 @@
 """report.html: one page that needs no network."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -97,9 +96,10 @@ def _page(reported: Reported, genes: Genes | None, files: list[_Place]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"number": _number, "share": _share, "shell": shlex.join}
+    templates.filters |= {"number": _number, "share": _share}
     return templates.get_template(REPORT).render(
-        record={"notes": [], "left_out": {}, "inputs": [], "reading": None, "command": None} | dict(record),
+        record={"notes": [], "left_out": {}, "inputs": [], "reading": [], "options": {}, "command": None}
+        | dict(record),
         page=page,
         packed={name: pack(contents) for name, contents in (libraries | arrays | {"page": page}).items()},
         table_style=library_file("itables", "html/dt_bundle.css").decode(),
@@ -132,7 +132,7 @@ def _enrichment(
     reported: Reported, regions: "pd.DataFrame", directions: list[dict[str, Any]], genes: Genes | None,
     files: list[_Place],
 ) -> dict[str, Any] | None:  # fmt: skip
-    """For each direction's focal regions, and for its blocks, how much more than the background lies in each feature."""
+    """The enrichment of each direction's focal regions, and of its blocks."""
     if regions.empty or (genes is None and not files):
         return None
     blocks, sets, members = are_blocks(regions), [], []

@@ -20,7 +20,9 @@ _QQ_POINTS = 1500
 def genome_data(reported: Reported, regions: "pd.DataFrame") -> dict[str, Any]:
     sites, table, test = reported.counts.sites, reported.table, reported.record["test"]
     held = np.diff(sites.offsets) > 0
-    first, last = (np.where(held, sites.pos.take(at, mode="clip"), 1) for at in (sites.offsets[:-1], sites.offsets[1:] - 1))
+    first, last = (
+        np.where(held, sites.pos.take(at, mode="clip"), 1) for at in (sites.offsets[:-1], sites.offsets[1:] - 1)
+    )
     if "diff.Methy" in regions:
         column, height = "diff", regions["diff.Methy"]
         title = " minus ".join(test["labels"]) if test["signed"] else "Highest minus lowest"

@@ -51,7 +51,12 @@ def sides(regions: "pd.DataFrame", test: Mapping[str, Any], groups: Groups) -> l
     labels += sorted(set(tally.index) - set(labels))
     numbers = {name: k for k, name in enumerate(groups)}
     return [
-        {"label": label, "short": short, "count": int(tally.get(label, 0)), **look(numbers.get(named.get(label, ""), k))}
+        {
+            "label": label,
+            "short": short,
+            "count": int(tally.get(label, 0)),
+            **look(numbers.get(named.get(label, ""), k)),
+        }
         for k, (label, short) in enumerate(zip(labels, short_names(labels, 30), strict=True))
     ] or [{"label": "", "short": "Regions", "count": 0, **look(0)}]
 
@@ -122,11 +127,12 @@ def _strongest(reported: Reported, groups: Groups, genes: Genes | None) -> tuple
         view = view_region(counts, (chromosome, start[row], end[row]), groups, points=points)
         near = [] if genes is None else genes.within(chromosome, view.left, view.right)
         exons = sum(len(gene.exons) for gene in near) <= _EXONS_DRAWN
+        drawn = near[:: len(near) // _GENES_DRAWN + 1]
         figures[row] = {
             "left": view.left, "right": view.right, "pooled": view.pooled, "offset": offset,
             "pos": listed(view.pos.round().astype(np.int64)),
             "lines": [[listed(pos.round(), 10), listed(level.round(3))] for pos, level in view.lines],
-            "genes": [gene._asdict() | ({} if exons else {"exons": []}) for gene in near[:: len(near) // _GENES_DRAWN + 1]],
+            "genes": [gene._asdict() | ({} if exons else {"exons": []}) for gene in drawn],
             "geneCount": len(near),
         }  # fmt: skip
         offset += view.n.size

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc
 
-from gpudss.report.sample_summary import LEVEL_BINS, SampleSummary
 from gpudss.data.sites import natural_order
 from gpudss.io.names import short_names
 from gpudss.report.groups import Groups, group_numbers
 from gpudss.report.packing import listed
 from gpudss.report.palette import colour, symbol
 from gpudss.report.reported import Reported
+from gpudss.report.sample_summary import LEVEL_BINS, SampleSummary
 
 OTHERS = "other samples"
 Column = dict[str, Any]  # a title, a kind (number, share or text) and a value for each sample; text also has levels
@@ -56,7 +56,12 @@ def sample_data(reported: Reported, groups: Groups, summary: SampleSummary) -> d
         columns.append(_text("Suspect", suspect))
     tested = [k for k, column in enumerate(columns) if k and column["title"] == reported.record["test"]["name"]]
     return {
-        "samples": {"name": names, "short": short_names(names), "group": listed(numbers % len(labels)), "suspect": suspect},
+        "samples": {
+            "name": names,
+            "short": short_names(names),
+            "group": listed(numbers % len(labels)),
+            "suspect": suspect,
+        },
         "groups": [
             {"label": label, "short": short, **look(k if k < len(groups) else -1)}
             for k, (label, short) in enumerate(zip(labels, group["short"], strict=True))
@@ -108,12 +113,14 @@ def _components(summary: SampleSummary) -> list[Column]:
 def _associations(columns: list[Column], first_axis: int, count: int) -> dict[str, Any]:
     """For each covariate and measure that varies, how much of each component and factor it explains."""
     axes = range(first_axis, first_axis + count)
-    rows = {k: [association(columns[k], np.array(columns[a]["values"], float)) for a in axes] for k in range(first_axis)}
+    rows = {
+        k: [association(columns[k], np.array(columns[a]["values"], float)) for a in axes] for k in range(first_axis)
+    }
     return {"axes": list(axes), "rows": [(k, cells) for k, cells in rows.items() if any(cells)]}
 
 
 def association(column: Column, scores: NDArray[np.float64]) -> tuple[float, float] | None:
-    """The share of the scores' variance that a column explains beyond chance (adjusted R²), and its F test's p-value."""
+    """The share of the scores' variance that a column explains (adjusted R²), and its F test's p-value."""
     known = np.array([value is not None for value in column["values"]]) & np.isfinite(scores)
     values, y = np.array(column["values"], object)[known], scores[known]
     if len(set(values)) < 2 or not np.ptp(y):

@@ -38,7 +38,12 @@ class Reported:
     def of_result(cls, result: Result, thresholds: Thresholds) -> "Reported":
         caller, provenance = caller_for(result, thresholds), counts_of(result).provenance
         found, loci = caller.regions(result), len(caller.loci(result)["stat"])
-        calls = {"count": len(found.rows["chr"]), "loci": loci, "settings": asdict(caller), "note": " ".join(found.notes)}
+        calls = {
+            "count": len(found.rows["chr"]),
+            "loci": loci,
+            "settings": asdict(caller),
+            "note": " ".join(found.notes),
+        }
         record = {"versions": {"gpudss": gpudss.__version__}, **result.info, **provenance, "regions": calls}
         return cls(result, as_frame(found.rows, result.table.sites.chromosomes), record)
 
@@ -65,7 +70,9 @@ class Reported:
 
 def counts_of(result: Result) -> Counts:
     if result.counts is None:
-        raise InputError("A table from R's DSS holds no counts, so its samples cannot be shown. Start from the count files.")
+        raise InputError(
+            "A table from R's DSS holds no counts, so its samples cannot be shown. Start from the count files."
+        )
     return result.counts
 
 

@@ -83,10 +83,9 @@ def test_distant_copies_under_one_id_stay_apart(tmp_path):
         ("g.gtf", table('chr1 t gene 1 5 . 1 . gene_id "a"'), "line 1: the strand is '1'"),
         ("g.gtf", table("chr1 t gene 1 5 . + . ID=a"), r"no gene_id.*\.gff3"),
         ("g.gff3", table("chr1 t gene 1 5 . + . ID=a", "chr1 t exon 1 5 . + . Parent=b"), "line 2.*'b'"),
-        ("g.bed", "chrom\tstart\tend\n", "line 1: 'start' to 'end'"),
+        ("g.bed", "chrom\tstart\tend\n", "has no regions"),
         ("g.bed", "chr1\t0\t10\ta\t0\t+\t0\t0\t0\t1\t11\t0\n", "line 1: a block"),
-        ("g.bed", "", "holds no genes"),
-        ("g.bed.gz", "chr1\t0\t10\n", "cannot be read"),
+        ("g.gtf", "", "holds no genes"),
         ("g.txt", "chr1\t0\t10\n", "does not give the format"),
         ("absent.gtf", None, "No such file"),
     ],
@@ -100,7 +99,7 @@ def test_bad_files_are_named_with_their_line(tmp_path, name, text, message):
 
 def test_a_cut_gzip_file_is_refused(tmp_path):
     (path := tmp_path / "genes.gtf.gz").write_bytes(gzip.compress(MODELS["gtf"].encode())[:-10])
-    with pytest.raises(InputError, match="cannot be read"):
+    with pytest.raises(InputError, match="cut short"):
         read_genes(path)
 
 

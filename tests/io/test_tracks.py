@@ -34,8 +34,10 @@ def at_sites(*values):
 @pytest.mark.parametrize("batch", [4, 1000])
 def test_pooled_levels_worked_by_hand(tmp_path, monkeypatch, batch):
     monkeypatch.setattr(pooled, "_BATCH_CELLS", batch)
-    paths = gpudss.write_tracks(general(two_groups(SITES), tmp_path))
-    assert [path.name for path in paths] == ["level1.A.bw", "level2.B.bw", "diff.bw"]
+    fit = gpudss.dml_fit(two_groups(SITES), "~ group", method="dss", span=500)
+    gpudss.save(fit.test(compare=("group", "A", "B")), tmp_path)
+    paths = gpudss.write_tracks(tmp_path)
+    assert [path.name for path in paths] == ["level1.A.bw", "level2.B.bw", "diff.bw", "stat.bw"]
     # Within 250 bp, site 1 sees 1 and 2; site 2 sees 1, 2 and 252; site 252 sees 2 and itself.
     assert read(paths[0]) == at_sites(15 / 40, 15 / 50, 5 / 40, 1 / 4, 2 / 8)
     assert read(paths[1]) == at_sites(10 / 20, 20 / 40, 20 / 30, None, 6 / 8)
@@ -74,9 +76,9 @@ def test_a_test_with_no_levels_gives_its_statistic_or_an_error(tmp_path, three_g
     (path,) = gpudss.write_tracks(tmp_path)
     assert path.name == "stat.bw"
     np.testing.assert_allclose(list(read(path).values()), result["stat"], rtol=1e-6)
-    gpudss.save(result, tmp_path, sites_format="none")
+    gpudss.save(gpudss.dml_fit(three_groups, "~ age", method="dss", tiles=1000).test(coef="age"), tmp_path)
     assert not path.exists()
-    with pytest.raises(InputError, match="neither a site table nor groups"):
+    with pytest.raises(InputError, match="neither tested sites nor groups"):
         gpudss.write_tracks(tmp_path)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import gpudss
 from gpudss.errors import InputError, MissingExtraError
-from gpudss.report import extras
+from gpudss.report import annotation
 from tests.io.test_genes import MODELS, write
 from tests.support.runs import command, saved, two_groups
 
@@ -84,7 +84,7 @@ def test_unusable_regions_and_a_missing_extra_are_refused(tmp_path, monkeypatch)
         gpudss.annotate(regions(("chr1", 9, 5)), genes)
     with pytest.raises(InputError, match="like 'chr1' here but like '1'"):
         gpudss.annotate(regions(("1", 5, 9)), genes)
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(annotation, "find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match=r"\[annotate\]"):
         gpudss.annotate(regions(("chr1", 5, 9)), genes)
 
@@ -98,10 +98,9 @@ SITES = (
 )
 
 
-@pytest.mark.parametrize("sites_format", ["tsv", "tsv.gz", "parquet"])
 @pytest.mark.parametrize("method", ["dss", "calibrated"])
-def test_a_run_gets_its_table_and_its_background(tmp_path, method, sites_format, capsys):
-    folder = saved(two_groups(SITES), tmp_path / "run", method=method, span=0, sites_format=sites_format)
+def test_a_run_gets_its_table_and_its_background(tmp_path, method, capsys):
+    folder = saved(two_groups(SITES), tmp_path / "run", method=method, span=0, sites_format="none")
     (genes := tmp_path / "genes.bed").write_text(MODELS["bed"].replace("MINUS", "=1+1"))
     assert command("annotate", folder, genes) == 0
     assert capsys.readouterr().out.split() == [str(folder / "dmrs.annotated.tsv"), str(folder / "background.bed")]
@@ -120,11 +119,18 @@ def test_the_background_of_given_regions_is_the_tested_ones(tmp_path):
     folder = saved(two_groups(SITES), tmp_path / "run", regions=given)
     table, background = gpudss.write_annotation(folder, write(tmp_path, "gtf"))
     assert background.read_text() == "chr1\t0\t1100\nchr1\t1899\t2100\n"
-    assert table.read_text().splitlines()[0].endswith("gene\tgene_id\tgene_strand\tdistance\tfeature\tfeature_gene")
+    assert (
+        table.read_text()
+        .splitlines()[0]
+        .endswith("gene\tgene_id\tgene_strand\tdistance\tfeature\tfeature_gene\tcovered_genes")
+    )
     assert len(table.read_text().splitlines()) == 1
 
 
-def test_no_site_table_gives_no_background(tmp_path, caplog):
-    folder = saved(two_groups(SITES), tmp_path / "run", span=0, sites_format="none")
-    assert gpudss.write_annotation(folder, write(tmp_path, "gtf")) == [folder / "dmrs.annotated.tsv"]
-    assert "background is not written" in caplog.text
+def test_a_block_lists_the_genes_that_it_covers(tmp_path):
+    table = regions(("chr1", 1, 1_800_000), ("chr1", 14_000, 35_001), ("chr1", 9000, 9100), ("chr1", 50_000, 90_000))
+    found = gpudss.annotate(table, genes := write(tmp_path, "gtf"))[["feature", "feature_gene", "covered_genes"]]
+    both = ["block", "", "PLUS,MINUS"]
+    assert found.fillna("").values.tolist() == [both, both, ["promoter", "PLUS", ""], ["block", "", ""]]
+    found = gpudss.annotate(table.assign(kind=["block", "focal", "block", "focal"]), genes)
+    assert found["feature"].tolist() == ["block", "exon", "block", "intergenic"]

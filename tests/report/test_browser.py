@@ -73,7 +73,14 @@ def test_every_region_is_there_and_sorts(page, regions):
         assert [row["Region"] for row in shown] == [place(row) for _, row in expected[:10].iterrows()]
         assert [float(row["tumour"]) for row in shown] == pytest.approx(expected["meanMethy1"][:10].tolist(), rel=6e-3)
     whole = pd.read_csv(page.download("#save-rows")).set_index("row").sort_index()
-    titles = {"chr": "chr", "start": "start", "end": "end", "diff.Methy": "Difference", "qval": "q-value", "nCG": "Sites"}
+    titles = {
+        "chr": "chr",
+        "start": "start",
+        "end": "end",
+        "diff.Methy": "Difference",
+        "qval": "q-value",
+        "nCG": "Sites",
+    }
     for name, title in titles.items():
         assert whole[title].tolist() == regions[name].tolist()
     page.click("#region-table th:has-text('Region')")
@@ -92,7 +99,10 @@ def test_filters_find_what_the_table_holds(page, regions):
         ({"direction": "higher in normal", "difference": "0.3"}, regions["diff.Methy"] <= -0.3),
         ({"kind": regions["kind"].iloc[-1]}, regions["kind"] == regions["kind"].iloc[-1]),
         ({"position": f"{last['chr']}:{middle:,}"}, on & (regions["start"] <= middle) & (regions["end"] >= middle)),
-        ({"position": f"{last['chr'].upper()} 100000 900000"}, on & (regions["start"] <= 9e5) & (regions["end"] >= 1e5)),
+        (
+            {"position": f"{last['chr'].upper()} 100000 900000"},
+            on & (regions["start"] <= 9e5) & (regions["end"] >= 1e5),
+        ),
         ({"position": "1"}, regions["chr"] == "chr1"),
         ({"gene": gene.lower()}, names.map(lambda own: gene in own)),
     ]
@@ -188,7 +198,9 @@ def test_users_text_stays_text(browser, tmp_path):
     counts = two_groups(sites, samples=names, labels=labels)
     counts = counts.with_covariates({"sample": names, "<u>c": ["<s>1", "<s>2", "<s>1", "<s>2"]})
     (genes := tmp_path / "<b>genes.bed").write_text(f"{chromosome}\t0\t90\t=<u>gene\n")
-    page = Page(browser, gpudss.write_report(saved(counts, tmp_path / "run", method="dss"), genes=genes, features=genes))
+    page = Page(
+        browser, gpudss.write_report(saved(counts, tmp_path / "run", method="dss"), genes=genes, features=genes)
+    )
     assert [row["Sample"] for row in page.rows("sample-table")] == list(names)
     assert page.rows("sample-table")[0]["<u>c"] == "<s>1"
     (row,) = page.rows("region-table")
@@ -216,7 +228,9 @@ RUNS = {
     "two samples": lambda: halves(simulated(groups=(1, 1), chromosomes=1)),
     "tiles": lambda: halves(simulated(), tiles=1000),
     "a term": lambda: gpudss.dml_fit(simulated(groups=(4, 4, 4)), "~ group").test(term="group"),
-    "a covariate": lambda: gpudss.dml_fit(simulated(groups=(9, 9), follow="age"), "~ age", method="dss").test(coef="age"),
+    "a covariate": lambda: gpudss.dml_fit(simulated(groups=(9, 9), follow="age"), "~ age", method="dss").test(
+        coef="age"
+    ),
 }
 
 

@@ -42,9 +42,13 @@ def test_shares_are_those_counted_site_by_site(counts, tmp_path, options):
 
     sites = tested if "pos" in tested else counts.positions()
     assert "pos" not in tested or len(tested) < len(counts)
-    promoter = inside(sites, [(c, a - 2000, a + 501) if s == "+" else (c, b - 501, b + 2000) for c, a, b, *_, s in rows])
+    promoter = inside(
+        sites, [(c, a - 2000, a + 501) if s == "+" else (c, b - 501, b + 2000) for c, a, b, *_, s in rows]
+    )
     body = inside(sites, rows)
-    held = np.array([promoter, body & ~promoter, ~body & ~promoter, inside(sites, rows[::2]), inside(sites, rows[1::2])])
+    held = np.array(
+        [promoter, body & ~promoter, ~body & ~promoter, inside(sites, rows[::2]), inside(sites, rows[1::2])]
+    )
 
     def mean_share(regions):
         places = regions[["chr", "start", "end"]].to_numpy()

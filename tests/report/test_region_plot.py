@@ -3,8 +3,8 @@ import pytest
 
 import gpudss
 from gpudss.errors import InputError
-from gpudss.report import region_plot
 from gpudss.report.groups import run_groups
+from gpudss.report.region_view import view_region
 from tests.io.test_genes import write
 from tests.support.runs import command, saved, two_groups
 
@@ -18,12 +18,12 @@ SITES = {
 
 
 def test_points_lines_and_shading_are_those_worked_by_hand():
-    axes = gpudss.plot_region(two_groups(SITES), "chr1:10,100-10,400").axes[0]
+    axes = gpudss.plot_region(two_groups(SITES), "chr1:10,100-10,400", span=500).axes[0]
     first, second = axes.collections
     np.testing.assert_allclose(first.get_offsets()[:3], [[10_000, 1], [10_100, 1 / 3], [10_400, 0]])
     assert second.get_offsets().tolist() == [[10_000, 0], [10_400, 0.5]] * 2
     np.testing.assert_allclose(first.get_sizes()[:3] / first.get_sizes()[0], [1, 3, 2])
-    np.testing.assert_allclose([line.get_ydata() for line in axes.lines], [[0.5, 0.5, 0], [0, 0, 0.5]])
+    assert [line.get_ydata().tolist() for line in axes.lines] == [[0.5, 0.5, 0], [0, 0.5]]  # B lacks the second site
     assert (axes.patches[0].get_x(), axes.patches[0].get_width()) == (10_099.5, 301)
     assert [text.get_text() for text in axes.get_legend().get_texts()] == ["A", "B", "8 reads", "40+ reads"]
 
@@ -47,20 +47,47 @@ def test_names_are_drawn_as_text(tmp_path):
     assert all(text in drawn.replace(r"\$", "$") for text in (name, "_hidden", r"$\oops$", "$x^$"))
 
 
-def test_a_crowded_plot_says_that_it_is_thinned(monkeypatch):
-    monkeypatch.setattr(region_plot, "MAX_POINTS", 5000)
-    counts = gpudss.simulate(sites=400, groups=(25, 25), chromosomes=1).counts
-    axes = gpudss.plot_region(counts, "chr1:1-100,000,000").axes[0]
-    assert "one site in 4 is drawn" in axes.get_xlabel()
-    drawn = np.concatenate([points.get_offsets()[:, 0] for points in axes.collections])
-    np.testing.assert_array_equal(np.unique(drawn), counts.sites.pos[::4])
+def test_a_crowded_plot_pools_its_sites_and_loses_no_read():
+    counts = gpudss.simulate(sites=4000, groups=(25, 25), chromosomes=1).counts
+    assert "sites pooled over" in gpudss.plot_region(counts, "chr1").axes[0].get_xlabel()
+    view = view_region(counts, ("chr1", 1, 400_000), {"all": list(range(50))}, points=100, flank=10**5)
+    assert 50 < len(view.pos) <= 101
+    np.testing.assert_array_equal([view.x.sum(1), view.n.sum(1)], [counts.methylated.sum(0), counts.total.sum(0)])
+
+
+@pytest.mark.parametrize("spacing", [4, 10_000])
+def test_lines_reach_the_level_of_a_region_of_any_size(spacing):
+    inside, outside = ((18, 20), (2, 20)), ((2, 20), (2, 20))
+    counts = two_groups({("c", 1000 + spacing * k): inside if 100 <= k < 120 else outside for k in range(220)})
+    start, end = 1000 + 100 * spacing, 1000 + 119 * spacing
+    pos, level = gpudss.plot_region(counts, ("c", start, end)).axes[0].lines[0].get_data()
+    np.testing.assert_allclose(level[(pos > start + spacing) & (pos < end - spacing)], 0.9)
+    np.testing.assert_allclose(level[(pos < start - spacing) | (pos > end + spacing)], 0.1)
+
+
+@pytest.mark.parametrize("sizes", [(2, 40), (40, 2)])
+def test_a_small_group_lies_over_a_large_one(sizes):
+    axes = gpudss.plot_region(gpudss.simulate(sites=100, groups=sizes).counts, "chr1").axes[0]
+    small = int(np.argmin(sizes))
+    for parts in (axes.collections, axes.lines):
+        assert parts[small].get_zorder() > parts[1 - small].get_zorder()
+    assert axes.collections[small].get_alpha() > axes.collections[1 - small].get_alpha()
+
+
+def test_a_result_and_a_row_of_its_regions_are_taken():
+    result = gpudss.dml_test(gpudss.simulate(sites=3000, region_share=0.2).counts, compare=("group", "B", "A"))
+    regions = gpudss.call_dmr(result)
+    best = regions.iloc[0]
+    for row in (best, regions.head(1), next(regions.itertuples()), best.to_dict()):
+        axes = gpudss.plot_region(result, row).axes[0]
+        assert axes.get_title("left") == f"{best['chr']}:{best['start']:,}-{best['end']:,}"
+        assert axes.get_legend().get_texts()[0].get_text() == "B"
 
 
 @pytest.mark.parametrize(
     ("region", "options", "message"),
     [
-        ("chr1", {}, "Give one like"),
-        ("chr1:9-5", {}, "start first"),
+        ("chr1:9-5", {}, "start before end"),
         ("1:5-9", {}, "no chromosome '1'.*chr1, chr2"),
         ("chr1:1-9", {}, "no sites in chr1:1-509"),
         ("chr1:10000", {"span": -1}, "span is -1"),

@@ -52,7 +52,9 @@ def test_the_page_counts_at_the_runs_threshold_and_states_both_directions(run):
     ):
         assert phrase in text
     assert not re.search(r"(FDR|q)\W*0\.05|meanMethy|Check th", text)
-    assert all(link.startswith(("#", "data:", "https://doi.org/")) for link in re.findall(r'(?:href|src)="([^"]*)', page))
+    assert all(
+        link.startswith(("#", "data:", "https://doi.org/")) for link in re.findall(r'(?:href|src)="([^"]*)', page)
+    )
 
 
 def test_a_result_gives_the_page_of_its_folder(result, run, tmp_path, monkeypatch):
@@ -129,7 +131,7 @@ def test_the_p_values_are_those_of_every_tested_site(result, tmp_path):
     np.testing.assert_allclose(shown["shares"], np.histogram(pval, 40, (0, 1))[0] / len(pval), rtol=1e-5)
     ranks = (10 ** -np.array(shown["expected"]) * len(pval)).astype(int)
     np.testing.assert_allclose(shown["observed"], -np.log10(pval[ranks]), atol=0.02)
-    assert ranks[0] == 0
+    assert shown["observed"][0] == pytest.approx(-np.log10(pval[0]), abs=0.005)
 
 
 def test_past_its_budgets_the_page_keeps_every_region_and_level(run, monkeypatch):
