@@ -1,13 +1,11 @@
 """Each sample's methylation in and around a region, as a matplotlib figure."""
 
 from collections.abc import Mapping, Sequence
-from io import BytesIO
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
@@ -24,18 +22,11 @@ from gpudss.report.groups import Groups, named_groups, run_groups
 from gpudss.report.palette import FAINT, INK, MUTED, SHADE, colour, marker
 from gpudss.report.region_view import Region, RegionView, view_region
 from gpudss.report.reported import counts_of
+from gpudss.report.style import Plot, tidy
 
 MAX_POINTS = 12_000  # of all samples together
 _POINTS = (60, 500)  # the least and the most for one sample
 _GENE_ROWS, _LEGEND_ROWS = 6, 10
-
-
-class Plot(Figure):
-    """A figure that a notebook shows although pyplot does not know of it."""
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(image := BytesIO(), format="png", dpi=100)
-        return image.getvalue()
 
 
 def plot_region(
@@ -95,14 +86,11 @@ def _draw(view: RegionView, region: Region, groups: Groups, genes: Genes | None)
     figure = Plot(figsize=(8.5, sum(heights) + 0.8), layout="constrained")
     panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
     for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.spines[["left", "bottom"]].set_color(MUTED)
-        panel.tick_params(color=MUTED, labelcolor=INK, labelsize=8.5, length=3)
-        panel.axvspan(start - 0.5, end + 0.5, color=SHADE, linewidth=0.8, zorder=0)
+        tidy(panel).axvspan(start - 0.5, end + 0.5, color=SHADE, linewidth=0.8, zorder=0)
     axes = panels[0]
     _legend(axes, list(groups), _draw_groups(axes, view, groups))
     axes.set(xlim=(left - 0.5, right + 0.5), ylim=(-0.05, 1.05), yticks=[0, 0.25, 0.5, 0.75, 1], axisbelow=True)
-    axes.set_ylabel("Methylation", color=INK, size=9.5)
+    axes.set_ylabel("Methylation")
     axes.grid(axis="y", color=FAINT, linewidth=0.6)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -110,7 +98,7 @@ def _draw(view: RegionView, region: Region, groups: Groups, genes: Genes | None)
     if genes is not None:
         _draw_genes(panels[1], rows, left, right)
     pooled = f"; sites pooled over {view.pooled:,} bp" if view.pooled else ""
-    panels[-1].set_xlabel(f"Position on {_text(chromosome)} (bp{pooled})", color=INK, size=9.5)
+    panels[-1].set_xlabel(f"Position on {_text(chromosome)} (bp{pooled})")
     return figure
 
 

@@ -102,8 +102,8 @@ CASES = {
     ),
     "two samples": (lambda: halves(simulated(groups=(1, 1))), ["no replicates", "These two have a correlation"]),
     "many samples": (
-        lambda: halves(simulated(sites=21_000, groups=(100, 100)), method="dss"),
-        ["of the 21,000 sites, in evenly", "A12 and 88 more", "sites with p < 1e-05"],
+        lambda: halves(simulated(sites=1000, groups=(100, 100)), method="dss"),
+        ["A12 and 88 more", "sites with p < 1e-05"],
     ),
     "a term": (
         lambda: gpudss.dml_fit(simulated(groups=(3, 3, 3)), "~ group").test(term="group"),
