@@ -25,22 +25,26 @@ class Layout(NamedTuple):
 
 
 class Factor:
-    """L D L' of a matrix given by its lower triangle."""
+    """L D L' of a matrix given by its lower triangle. A column whose pivot is under its `floors` drops out."""
 
-    def __init__(self, xp: Ops, size: int, lower: Mapping[tuple[int, int], Value]) -> None:
+    def __init__(
+        self, xp: Ops, size: int, lower: Mapping[tuple[int, int], Value], floors: Sequence[Value] | None = None
+    ) -> None:
         columns: list[Sparse] = [{} for _ in range(size)]
         for (i, j), value in sorted(lower.items()):
             columns[j][i] = value
         self.multipliers: list[Sparse] = []
         self.inverses: list[Value] = []
-        pivots = [column.pop(k) for k, column in enumerate(columns)]
+        self.pivots = pivots = [column.pop(k) for k, column in enumerate(columns)]
         for k, column in enumerate(columns):
-            self.inverses.append(1.0 / xp.maximum(pivots[k], SINGULAR))
+            if floors is None:
+                self.inverses.append(1.0 / xp.maximum(pivots[k], SINGULAR))
+            else:
+                self.inverses.append(xp.where(pivots[k] > floors[k], 1.0 / pivots[k], 0.0))
             self.multipliers.append({i: value * self.inverses[k] for i, value in column.items()})
             for j, value in column.items():
                 pivots[j] = pivots[j] - self.multipliers[k][j] * value
                 _subtract(columns[j], {i: m for i, m in self.multipliers[k].items() if i > j}, value)
-        self.full_rank = functools.reduce(xp.minimum, pivots) > SINGULAR
 
     def reduce(self, vector: Mapping[int, Value]) -> Sparse:
         """L^-1 vector."""
@@ -70,7 +74,7 @@ class Solution:
         self._factor = Factor(xp, len(layout.moments), {place: operands[k] for place, k in layout.gram})
         self._data = self._factor.reduce({i: operands[k] for i, k in enumerate(layout.moments)})
         self._vectors = [self._factor.reduce({i: operands[k] for i, k in vector}) for vector in layout.vectors]
-        self.full_rank = self._factor.full_rank
+        self.full_rank = functools.reduce(xp.minimum, self._factor.pivots) > SINGULAR
 
     def residual(self, squares: Value) -> Value:
         """The weighted residual sum, from z'Wz."""

@@ -1,46 +1,250 @@
-"""The calibrated method's moderated test of weighted reads."""
+"""The calibrated test of any units: from weighted reads to moderated scores and effects."""
 
 import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from gpudss.kernels import Ops, Value
 from gpudss.kernels.common import clip, sine, two_sided_p, with_sign
-from gpudss.kernels.linear import Solution
+from gpudss.kernels.estimable import Fit, Shape, Sums, entries
+from gpudss.kernels.linear import Sparse
+from gpudss.kernels.scores import KNOWN_VARIANCE, normal_score
 
 # Pseudo-counts for each allele of a sample of average depth: in a window, and at a site that stands alone.
 WINDOW_PSEUDO, SITE_PSEUDO = 0.2, 1.8
-# The score table: KNOTS even steps of u / (u + BEND), where u = sqrt(df log(1 + chi2 / df)) is nearly the score.
-KNOTS = 512
-BEND = 4.0
+# On the scale of levels, a sample's variance is this much that of the pooled level, and otherwise that of its own fit.
+POOLED_SHARE = 0.2
+MOST_INFLATION = 1e4
+# A labelling's strength, from 0 to 1, and its number and sign share one float, so one maximum finds all three.
+_STEPS, _PLACES = 2.0**40, 4096.0
+_HALF_STRENGTH = 100.0  # the chi-square whose strength is one half
+
+Prior = tuple[Value, Value]  # a variance's scale and degrees of freedom
 
 
-def response(xp: Ops, y: Value, m: Value, pull: Value, extra: Value, precision: Value) -> tuple[Value, Value]:
-    """A cell's weight, and its arcsine level times that."""
-    weights = m * precision
-    return weights, weights * xp.asin((2.0 * y - m) / (m * pull + extra))
+class Strata(NamedTuple):
+    """What a test takes. `within` and `inflation` belong to a design with a grouping."""
+
+    whole: Sums
+    within: Sums | None
+    inflation: Value | None  # how many times a group's mean is more variable than its samples' scatter implies
+    priors: Sequence[Prior]
+    alone: Value
+    sampling: Value
 
 
-def window_sums(xp: Ops, y: Value, m: Value) -> tuple[Value, Value]:
-    return y, m
+Shapes = tuple[Shape, ...]  # of `whole`, then of `within`
 
 
-def squares(xp: Ops, weights: Value, weighted: Value) -> Value:
-    return weighted * weighted / xp.maximum(weights, 1e-9)
+def response(
+    xp: Ops, y: Value, m: Value, load: Value, alone: Value, precision: Value, fitted: Value | None
+) -> tuple[Value, ...]:
+    """Each cell's weight and weighted response; each unit's z'Wz, samples, weight, level, depth, sampling, stretch.
 
-
-def site_scales(xp: Ops, y: Value, m: Value, load: Value, samples: Value, alone: Value) -> tuple[Value, ...]:
-    """From a window's sums: the level folded at one half, the variance of read sampling, the two terms that shrink a
-    sample's level towards one half, and the stretch that undoes them, which is NaN where `samples` is.
-
-    The pull is the same for all samples, so equal levels stay equal at any depth. The extra reads cancel, to second
-    order, the bias that the arcsine's bend gives a sample with few reads.
+    The response is the arcsine of the level. The pull towards one half is alike for all samples, so equal levels stay
+    equal at any depth. The extra reads cancel, to second order, the bias that the arcsine's bend gives a sample with
+    few reads. With `fitted` deviations it is 2 level - 1 itself, weighted by the binomial variance of the fit.
     """
-    m = xp.maximum(m, 1e-6)
-    level, per_read = xp.minimum(y, m - y) / m, samples / m
-    pseudo = WINDOW_PSEUDO + (SITE_PSEUDO - WINDOW_PSEUDO) * alone
-    pull = 1.0 + 2.0 * pseudo * xp.where(samples > 0.0, per_read, 1.0)
-    spread = 4.0 * level * (1.0 - level)
-    extra = xp.maximum(0.5 * pull * spread / (pull * pull - 1.0 + spread), 1e-9)
-    return level, xp.maximum(load / (m * pull * pull), 1e-12), pull, extra, pull + extra * per_read
+    samples, depth = xp.total(xp.where(m > 0.0, 1.0, 0.0)), xp.maximum(xp.total(m), 1e-6)
+    pooled, per_read = xp.total(y) / depth, xp.maximum(samples, 1.0) / depth
+    pull = 1.0 + 2.0 * (WINDOW_PSEUDO + (SITE_PSEUDO - WINDOW_PSEUDO) * alone) * per_read
+    spread = 4.0 * pooled * (1.0 - pooled)
+    if fitted is None:
+        extra = xp.maximum(0.5 * pull * spread / (pull * pull - 1.0 + spread), 1e-9)
+        z = xp.asin(clip(xp, (2.0 * y - m) / (m * pull + extra), -1.0, 1.0))
+        weights, stretch = m * precision, pull + extra * per_read
+    else:
+        own = 2.0 * pooled - 1.0 + fitted
+        variance = POOLED_SHARE * spread + (1.0 - POOLED_SHARE) * xp.maximum(1.0 - own * own, 0.0)
+        z = (2.0 * y - m) / xp.maximum(m, 1e-9)
+        weights, stretch = m * precision / (variance + pull * pull - 1.0), 1.0 + 0.0 * pull
+    weighted, sampling = weights * z, xp.maximum(load / (depth * pull * pull), 1e-12)
+    level = xp.minimum(pooled, 1.0 - pooled)
+    return weights, weighted, xp.total(weighted * z), samples, xp.total(weights), level, depth, sampling, stretch
+
+
+def deviations(xp: Ops, y: Value, m: Value) -> Value:
+    """Twice each sample's level less the pooled one, and 0 where it has no reads."""
+    pooled = xp.total(y) / xp.maximum(xp.total(m), 1e-6)
+    return 2.0 * (y - m * pooled) / xp.maximum(m, 1e-9)
+
+
+def differences(
+    xp: Ops, weights: Sequence[Value], weighted: Sequence[Value], group: Value | None
+) -> tuple[Value, Value, Value, Value]:
+    """Two samples of one group as one row: its weight and weighted difference; each unit's z'Wz and independent rows.
+
+    The rows of all such couples give exactly the fit in which each group has a coefficient of its own.
+    """
+    a, b = weights
+    share = 1.0 / xp.maximum(a + b if group is None else group, 1e-9)
+    row, product = a * b * share, (weighted[0] * b - weighted[1] * a) * share
+    count = xp.round(xp.total(xp.where(row > 0.0, (a + b) * share, 0.0)))
+    return row, product, xp.total(product * product / xp.maximum(row, 1e-300)), count
+
+
+def correlated_rows(
+    xp: Ops, weights: Sequence[Value], weighted: Sequence[Value], group: Value, couple: Value, ratio: Value
+) -> tuple[Value, Value, Value]:
+    """The same for groups whose effects are random, with `ratio` times the variance of a unit weight.
+
+    Each sample also has a row of its own, where `couple` is 0. Together they give generalised least squares.
+    """
+    a, b = weights[0], xp.where(couple > 0.0, ratio * weights[1], 1.0)
+    share = 1.0 / (1.0 + ratio * group)
+    row, product = a * b * share, (weighted[0] * b - couple * ratio * weighted[1] * a) * share
+    return row, product, xp.total(product * product / xp.maximum(row, 1e-300))
+
+
+def first_ratio(xp: Ops, weight: Value, samples: Value, couples: Value) -> tuple[Value, Value]:
+    """The ratio at which groups vary as much as an average sample does, and its inflation."""
+    return samples / xp.maximum(weight, 1e-9), 1.0 + samples / xp.maximum(samples - couples, 1.0)
+
+
+def fitted_ratio(
+    xp: Ops, residuals: Sequence[tuple[Value, Value]], priors: Sequence[Prior], alone: Value, weight: Value,
+    samples: Value, couples: Value,
+) -> tuple[Value, Value]:  # fmt: skip
+    """The ratio that the two moderated variances show, and its inflation."""
+    within, between = (_moderated(xp, *pair, prior, alone)[0] for pair, prior in zip(residuals, priors, strict=True))
+    inflation = clip(xp, between / within, 1.0, MOST_INFLATION)
+    return (inflation - 1.0) * (samples - couples) / xp.maximum(weight, 1e-9), inflation
+
+
+def _moderated(xp: Ops, residual: Value, df: Value, prior: Prior, alone: Value) -> tuple[Value, Value]:
+    """At a single site, replicates often agree by all being 0 or 1, which is no sign of a small variance."""
+    scale, prior_df = prior
+    df = df + prior_df
+    return xp.maximum((scale * prior_df + residual) * (1.0 / df), xp.maximum(scale * alone, 1e-12)), df
+
+
+def _fits(xp: Ops, strata: Strata, shapes: Shapes) -> list[Fit]:
+    return [Fit(xp, sums, shape) for sums, shape in zip((strata.whole, strata.within), shapes, strict=False)]
+
+
+def _residuals(xp: Ops, fits: Sequence[Fit], inflation: Value) -> list[tuple[Value, Value]]:
+    if len(fits) == 1:
+        return [(fits[0].residual, fits[0].df)]
+    whole, within = fits
+    between = xp.maximum(whole.residual - within.residual, 0.0) * inflation
+    return [(within.residual, within.df), (between, xp.maximum(whole.df - within.df, 0.0))]
+
+
+def residuals(xp: Ops, strata: Strata, *, shapes: Shapes) -> tuple[Value, ...]:
+    """Each variance's residual sum and degrees of freedom."""
+    return tuple(value for pair in _residuals(xp, _fits(xp, strata, shapes), strata.inflation) for value in pair)
+
+
+def _variance(xp: Ops, strata: Strata, fits: Sequence[Fit]) -> tuple[Value, Value]:
+    """The moderated variance of a unit weight, and its degrees of freedom.
+
+    With a grouping, each stratum counts by its share of the information, and the degrees are Satterthwaite's.
+    """
+    pairs = zip(_residuals(xp, fits, strata.inflation), strata.priors, strict=True)
+    moderated = [_moderated(xp, *pair, prior, strata.alone) for pair, prior in pairs]
+    if len(fits) == 1:
+        return moderated[0]
+    (within, within_df), (between, between_df) = moderated
+    shares = [b / xp.maximum(a, 1e-300) for a, b in zip(fits[0].information, fits[1].information, strict=True)]
+    share = xp.minimum(sum(shares) / xp.maximum(fits[0].tested, 1.0), 1.0) if shares else 0.5
+    within, between = share * within, (1.0 - share) * between / strata.inflation
+    variance = within + between
+    return variance, variance * variance / (within * within / within_df + between * between / between_df)
+
+
+def _score(xp: Ops, fit: Fit, chi2: Value, df: Value) -> Value:
+    most = len(fit.columns)
+    return normal_score(xp, chi2, 1.0 if most == 1 else xp.maximum(fit.tested, 1.0), df, most)
+
+
+def _chi2(xp: Ops, strata: Strata, fits: Sequence[Fit], floor: Value) -> Value:
+    """What labellings compete by. No variance is under that of read sampling, and no error under `floor`."""
+    fit, variance = fits[0], xp.maximum(_variance(xp, strata, fits)[0], strata.sampling)
+    return fit.wald / (variance + floor * floor / len(fit.columns) * sum(fit.information))
+
+
+def ratios(xp: Ops, strata: Strata, *, shapes: Shapes) -> Value:
+    fits = _fits(xp, strata, shapes)
+    return _chi2(xp, strata, fits, 0.0) / xp.maximum(fits[0].tested, 1.0)
+
+
+def strongest(
+    xp: Ops, strata: Strata, best: Value | None, labellings: Sequence[Value], floor: Value, *, shapes: Shapes
+) -> Value:
+    """The key of the strongest labelling so far. `labellings` holds their numbers, and the factors on their chi2."""
+    fits, (number, factor) = _fits(xp, strata, shapes), labellings
+    chi2 = _chi2(xp, strata, fits, floor) * factor
+    # The true labels, number 0, win a tie.
+    strength = xp.floor(chi2 / (chi2 + _HALF_STRENGTH) * (_STEPS - 1024.0)) + xp.where(number > 0.0, 0.0, 64.0)
+    key = xp.greatest(strength * _PLACES + 2.0 * number + xp.where(fits[0].direction < 0.0, 1.0, 0.0))
+    return key if best is None else xp.maximum(key, best)
+
+
+def winner(xp: Ops, strata: Strata, key: Value, *, shapes: Shapes) -> tuple[Value, ...]:
+    """The strongest labelling's score and its number from 1, signed; then what `effect` gives for the true labels."""
+    fits = _fits(xp, strata, shapes)
+    fit, (variance, df) = fits[0], _variance(xp, strata, fits)
+    strength = xp.floor(key * (1.0 / _PLACES))
+    place = key - strength * _PLACES
+    number = xp.floor(0.5 * place)
+    strength = strength - xp.where(number > 0.0, 0.0, 64.0)
+    score = _score(xp, fit, _HALF_STRENGTH * strength / (_STEPS - 1024.0 - strength), df)
+    signed = xp.where(place > 2.0 * number, -1.0 - number, 1.0 + number) if len(fit.columns) == 1 else 1.0 + number
+    return xp.where(fit.tested > 0.0, score, 0.0), signed, *_effect(xp, fit, xp.maximum(variance, strata.sampling))
+
+
+def effect(xp: Ops, strata: Strata, *, shapes: Shapes) -> tuple[Value, ...]:
+    """The mean variance of the tested coefficients, which is infinite at an untested unit, then each coefficient."""
+    fits = _fits(xp, strata, shapes)
+    return _effect(xp, fits[0], xp.maximum(_variance(xp, strata, fits)[0], strata.sampling))
+
+
+def _effect(xp: Ops, fit: Fit, variance: Value) -> tuple[Value, ...]:
+    vectors = [fit.vector({k: 1.0}) for k in fit.columns]
+    spread = sum(fit.covariance(vector, vector) for vector in vectors) / len(vectors)
+    return xp.where(fit.tested > 0.0, variance * spread, math.inf), *map(fit.value, vectors)
+
+
+class Centre(NamedTuple):
+    """Where the sums over samples are: of the intercept, and of the columns that profiles hold."""
+
+    shape: Shape
+    intercept: int
+    columns: tuple[int, ...]
+
+
+def table(
+    xp: Ops, strata: Strata, means: Sums | None, profiles: Sequence[Sequence[Value]], stretch: Value, per_unit: Value,
+    *, shapes: Shapes, centre: Centre | None, on_levels: bool, wanted: tuple[str, ...],
+) -> tuple[Value, ...]:  # fmt: skip
+    """The `wanted` columns of the site table, NaN at an untested unit. A profile gives values to the last columns.
+
+    Its fit is reached from the unit's own mean sample, so that it needs no coefficient of a batch or a pair.
+    """
+    fits = _fits(xp, strata, shapes)
+    fit, (variance, df) = fits[0], _variance(xp, strata, fits)
+    held = range(fit.columns.stop - len(profiles[0]), fit.columns.stop)
+    base, uncertainty, origin = 0.0, 0.0, [0.0] * len(held)
+    if centre is not None:
+        (gram, moments), one = entries(means or strata.whole, centre.shape), centre.intercept
+        uncertainty = 1.0 / xp.maximum(gram[one, one], 1e-300)
+        base, origin = moments[one] * uncertainty, [gram[k, one] * uncertainty for k in centre.columns]
+    vectors = [fit.vector({k: v - o for k, v, o in zip(held, row, origin, strict=True)}) for row in profiles]
+    values = [base + fit.value(vector) for vector in vectors]
+    levels = [0.5 + 0.5 * z if on_levels else level(xp, z, stretch) for z in values]
+    if len(fit.columns) == 1:
+        found = _two_levels(xp, fit, vectors, levels, uncertainty, None if on_levels else stretch)
+        found["diff.se"] = xp.sqrt(xp.maximum(variance, strata.sampling) * found["diff.se"])
+        most = xp.sqrt(fit.wald / strata.sampling)
+    else:
+        found = _several_levels(xp, [fit.estimable(vector) for vector in vectors], levels)
+        most = _score(xp, fit, fit.wald / strata.sampling, KNOWN_VARIANCE + 0.0 * df)
+    score = xp.minimum(_score(xp, fit, fit.wald / variance, df), most)
+    found["stat"] = with_sign(xp, score, fit.direction) if len(fit.columns) == 1 else score
+    found["diff"] = found["mu1"] - found["mu2"]
+    found |= {"pval": two_sided_p(xp, score), "slope": found["diff"] * per_unit, "df": df}
+    return tuple(xp.where(fit.tested > 0.0, found[name], math.nan) for name in wanted)
 
 
 def level(xp: Ops, z: Value, stretch: Value) -> Value:
@@ -48,72 +252,40 @@ def level(xp: Ops, z: Value, stretch: Value) -> Value:
     return clip(xp, 0.5 + 0.5 * stretch * sine(xp, z), 0.0, 1.0)
 
 
-def _levels(xp: Ops, solution: Solution, stretch: Value) -> list[Value]:
-    return [level(xp, solution.value(row), stretch) for row in solution.rows]
+def _two_levels(
+    xp: Ops, fit: Fit, vectors: Sequence[Sparse], levels: Sequence[Value], uncertainty: Value, stretch: Value | None
+) -> dict[str, Value]:
+    """mu1, mu2, and their difference's variance at unit weight, by the delta method."""
+    if stretch is None:  # fitted levels outside 0 to 1 move in together, which keeps their difference
+        shift = xp.maximum(-xp.minimum(*levels), 0.0) - xp.maximum(xp.maximum(*levels) - 1.0, 0.0)
+        levels, slopes = [clip(xp, value + shift, 0.0, 1.0) for value in levels], [0.5, 0.5]
+    else:  # the slope is taken where the pseudo-counts leave the level, so that it is never 0
+        slopes = [xp.sqrt(0.25 * stretch * stretch - (value - 0.5) * (value - 0.5)) for value in levels]
+    step = {k: slopes[0] * value - slopes[1] * vectors[1][k] for k, value in vectors[0].items()}
+    gap = slopes[0] - slopes[1]
+    return {"mu1": levels[0], "mu2": levels[1], "diff.se": fit.covariance(step, step) + gap * gap * uncertainty}
 
 
-def _ends(xp: Ops, solution: Solution, levels: list[Value]) -> tuple[Value, Value]:
-    if solution.tested == 1:
-        return levels[0], levels[1]
-    return functools.reduce(xp.maximum, levels), functools.reduce(xp.minimum, levels)
+def _several_levels(xp: Ops, known: Sequence[Value], levels: Sequence[Value]) -> dict[str, Value]:
+    """The highest and the lowest level that can be estimated, and each level by its number."""
+    pairs = [(there, clip(xp, value, 0.0, 1.0)) for there, value in zip(known, levels, strict=True)]
+    highest = functools.reduce(xp.maximum, (xp.where(there, value, -1.0) for there, value in pairs))
+    lowest = functools.reduce(xp.minimum, (xp.where(there, value, 2.0) for there, value in pairs))
+    ends = {"mu1": xp.where(highest < 0.0, math.nan, highest), "mu2": xp.where(highest < 0.0, math.nan, lowest)}
+    return ends | {str(k): xp.where(there, value, math.nan) for k, (there, value) in enumerate(pairs)}
 
 
-def moderated_variance(
-    xp: Ops, solution: Solution, squares: Value, prior_sum: Value, df: Value, lowest: Value
-) -> Value:
-    return xp.maximum((prior_sum + solution.residual(squares)) / df, lowest)
-
-
-def observed_test(
-    xp: Ops, solution: Solution, squares: Value, prior_sum: Value, df: Value, lowest: Value, sampling: Value,
-    stretch: Value,
+def estimates(
+    xp: Ops, strata: Strata, rows: Sequence[Sequence[Value]], stretch: Value, *, shapes: Shapes,
+    places: tuple[tuple[int, ...], ...], on_levels: bool,
 ) -> tuple[Value, ...]:  # fmt: skip
-    """The signed Wald sum, the moderated variance, mu1, mu2 and their difference.
-
-    Then, for one tested column, the difference's standard error; for several, each profile's level.
-    """
-    variance, levels = moderated_variance(xp, solution, squares, prior_sum, df, lowest), _levels(xp, solution, stretch)
-    mu1, mu2 = _ends(xp, solution, levels)
-    if solution.tested > 1:
-        return solution.wald(), variance, mu1, mu2, mu1 - mu2, *levels
-    # The delta method, with the slope of the level taken where the pseudo-counts leave it, so that it is never 0.
-    a, b = solution.rows
-    slope_a, slope_b = (_slope(xp, (value - 0.5) / stretch, stretch) for value in levels)
-    spread = slope_a * (slope_a * solution.covariance(a, a) - 2.0 * slope_b * solution.covariance(a, b))
-    spread = spread + slope_b * slope_b * solution.covariance(b, b)
-    return solution.wald(), variance, mu1, mu2, mu1 - mu2, xp.sqrt(xp.maximum(variance, sampling) * spread)
-
-
-def _slope(xp: Ops, offset: Value, stretch: Value) -> Value:
-    return stretch * xp.sqrt(0.25 - offset * offset)
-
-
-def relabelled_test(
-    xp: Ops, solution: Solution, squares: Value, prior_sum: Value, df: Value, lowest: Value, critical: Value,
-    least: Value, stretch: Value,
-) -> tuple[Value, Value, Value]:  # fmt: skip
-    """The signed Wald sum where it passes `critical` variances and `least`, else 0; the variance; the difference."""
-    variance, wald = moderated_variance(xp, solution, squares, prior_sum, df, lowest), solution.wald()
-    mu1, mu2 = _ends(xp, solution, _levels(xp, solution, stretch))
-    passes = solution.full_rank & (xp.abs(wald) > xp.maximum(critical * variance, least))
-    return xp.where(passes, wald, 0.0), variance, xp.where(solution.full_rank, mu1 - mu2, 0.0)
-
-
-def table_place(xp: Ops, wald: Value, variance: Value, df: Value, row: Value) -> tuple[Value, Value, Value]:
-    """The first of four knots in the flattened score table, the distance past it, and the scale of its values."""
-    ratio = xp.abs(wald) / (variance * df)
-    whole = 1.0 + ratio
-    u = xp.sqrt(df * (xp.log(whole) + (ratio - (whole - 1.0)) / whole))  # log1p, by correcting the rounding of 1 + x
-    place = KNOTS * u / (u + BEND)
-    first = clip(xp, xp.floor(place) - 1.0, 0.0, KNOTS - 4.0)
-    return row * KNOTS + first, place - first, u + BEND
-
-
-def interpolate(xp: Ops, at: Value, scale: Value, a: Value, b: Value, c: Value, d: Value) -> Value:
-    """The cubic through four even knots, times `scale`."""
-    first, second, third = b - a, c - 2.0 * b + a, d - 3.0 * (c - b) - a
-    return xp.maximum(scale * (a + at * (first + (at - 1.0) * (0.5 * second + (at - 2.0) * (1 / 6) * third))), 0.0)
-
-
-def signed_score(xp: Ops, score: Value, wald: Value) -> tuple[Value, Value]:
-    return with_sign(xp, score, wald), two_sided_p(xp, score)
+    """For each design row, whose weights are at its `places`: the fitted value, its standard error and its level."""
+    fits = _fits(xp, strata, shapes)
+    fit, variance = fits[0], xp.maximum(_variance(xp, strata, fits)[0], strata.sampling)
+    found = []
+    for columns, (size, *weights) in zip(places, rows, strict=True):
+        vector = fit.vector(dict(zip(columns, weights, strict=True)))
+        z = xp.where(fit.estimable(vector, size), fit.value(vector), math.nan)
+        fitted = clip(xp, 0.5 + 0.5 * z, 0.0, 1.0) if on_levels else level(xp, z, stretch)
+        found += [z, xp.sqrt(variance * fit.covariance(vector, vector)) + 0.0 * z, fitted]
+    return tuple(found)

@@ -1,30 +1,72 @@
-"""Counts to weighted reads, for the calibrated method."""
+"""Counts to weighted reads, and those to a unit's prior variance, for the calibrated method."""
+
+from typing import Any
 
 from gpudss.kernels import Ops, Value
-from gpudss.kernels.common import weight
+from gpudss.kernels.common import clip, weight
+
+DISPERSION = 0.08  # it only sets weights, and a search for each site's own finds less in real people
+_TINY = 1e-9
 
 
-def own_level(xp: Ops, x: Value, n: Value) -> Value:
-    return (x + 0.5) / (n + 1.0)
+def on_chromosomes(xp: Ops, keys: Value, bounds: Any) -> Value:
+    """Whether each key lies between the first and second of the rising `bounds`, or the third and fourth, and so on."""
+    below = bounds.count_below(keys)
+    return below > 2.0 * xp.floor(0.5 * below)
 
 
-def weighted_reads(xp: Ops, x: Value, n: Value, phi: Value, rate: Value, gain: Value) -> tuple[Value, Value]:
-    """Each read is worth what it would be at `rate` times the depth, times `gain`."""
-    w = gain * weight(n * rate, phi)
-    return w * x, w * n
+def site_terms(xp: Ops, x: Value, n: Value, side: Value, lift: Value, left_out: Value) -> tuple[Value, ...]:
+    """The fields of `Terms`, then whether the site has reads. `side` is 0 for a sample that is not compared."""
+    seen = xp.where(n > 0.0, side, 0.0)
+    shared = xp.greatest(seen) + xp.greatest(xp.where(seen > 0.0, -seen, -1e9)) > 0.0
+    has_reads = xp.greatest(n) > 0.0
+    if left_out is not None:
+        shared, has_reads = shared & ~left_out, has_reads & ~left_out
+    w = xp.where(shared, weight(n, DISPERSION), 0.0)
+    y, m = w * (x if lift is None else x + (n - x) * lift), w * n
+    pooled, depth, sites = xp.total(y), xp.total(m), xp.where(shared, 1.0, 0.0)
+    excess = y - m * (pooled / xp.maximum(depth, _TINY))
+    return excess, m, pooled, xp.total(w * m), sites, *_spread(xp, excess, m), has_reads
 
 
-def sampling_load(xp: Ops, n: Value, phi: Value, rate: Value, gain: Value) -> tuple[Value, Value]:
-    """A cell's part of the variance that read sampling alone gives, and its reads."""
-    w = gain * weight(n * rate, phi)
-    return w * w * n, n
+def _spread(xp: Ops, excess: Value, m: Value) -> tuple[Value, Value]:
+    """The samples' weighted squares about their pooled level, and its degrees of freedom."""
+    covered = xp.total(xp.where(m > 0.0, 1.0, 0.0))
+    return xp.total(excess * excess / xp.maximum(m, _TINY)), xp.maximum(covered - 1.0, 0.0)
 
 
-def support(xp: Ops, n: Value) -> tuple[Value, Value]:
-    return n, xp.minimum(n, 1.0)
+def stop_if_read(xp: Ops, first: Value, stop: Value, has_reads: Value) -> Value:
+    """A site without reads has an empty window, and so no test."""
+    return xp.astype(xp.where(has_reads > 0.0, stop, first), "int32")
 
 
-def bin_number(xp: Ops, value: Value, *edges: Value) -> Value:
-    """How many edges the value is above."""
-    zero = 0.0 * value
-    return sum((xp.where(value > edge, 1.0, zero) for edge in edges), zero + zero)
+def as_they_are(xp: Ops, terms: Any) -> tuple[Value, ...]:
+    return tuple(terms)
+
+
+def unit_reads(xp: Ops, terms: Any) -> tuple[Value, ...]:
+    """Each sample's methylated and total reads, the load, 1 / sites, and the features of the variance prior."""
+    excess, m, depth = terms.excess, terms.m, xp.maximum(xp.total(terms.m), _TINY)
+    level, sites = clip(xp, terms.y / depth, 0.0, 1.0), xp.maximum(terms.sites, 1.0)
+    # What the samples' own levels leave of the squares is scatter from site to site, which no labelling changes.
+    between, used = _spread(xp, excess, m)
+    scatter = xp.maximum(terms.squares - between, 0.0) / (level * (1.0 - level) + 0.005)
+    scatter = (scatter + 1.0) / (xp.maximum(terms.df - used, 0.0) + 2.0)
+    features = xp.minimum(level, 1.0 - level) + 0.01, sites, (depth + 1.0) / sites, scatter + 0.02
+    return clip(xp, excess + m * level, 0.0, m), m, terms.load, 1.0 / sites, *map(xp.log, features)
+
+
+def prior_scale(xp: Ops, features: Any, slopes: Any, intercept: Value, ceiling: Value) -> Value:
+    """`ceiling` is the most variance that a weighted read may add to that of sampling."""
+    scale = sum((slope * feature for slope, feature in zip(slopes, features, strict=True)), intercept)
+    return xp.minimum(xp.exp(scale), 1.0 + ceiling * xp.exp(features.sites + features.depth))
+
+
+def support(xp: Ops, n: Value, members: Any, *, wide: str, narrow: str) -> tuple[Value, ...]:
+    """Each group's reads, then each group's samples that have any."""
+    reads = [xp.astype(xp.total(n * member), wide) for member in members]
+    return *reads, *(xp.astype(xp.total(xp.minimum(n, member)), narrow) for member in members)
+
+
+def before_failure(xp: Ops, value: Value, offset: Value, failure: Value, least: Value) -> Value:
+    return clip(xp, (value - offset) / (1.0 - failure), least, 1.0)

@@ -42,6 +42,7 @@ _DECLARED = {
         "name": "The given region's name",
         "direction": "Which group is higher",
         "kind": "focal, or block",
+        "beyond.shift": "Whether the region differs by more than a genome-wide shift explains: yes or no",
     },
 }
 COLUMNS = {name: Column(dtype, meaning) for dtype, own in _DECLARED.items() for name, meaning in own.items()}

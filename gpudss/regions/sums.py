@@ -1,6 +1,6 @@
 """Sums over ranges of sites, such as regions. The ranges rise by their starts, and may overlap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +14,18 @@ from gpudss.data.table import SiteTable
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.engine import Engine
 
-_BATCH_SUMS = 1 << 20  # the most that one pass gathers
+Floats, Indices = NDArray[np.float64], NDArray[np.int64]
+# From a chunk and some (2, ranges) edges within it, on its device, to (rows, ranges) sums on the host.
+Summer = Callable[[Chunk, Array], Floats]
+
+_BATCH_SUMS = 1 << 21  # the most that one pass gathers
 
 
 @dataclass(frozen=True)
 class _Sums:
-    values: Callable[[Chunk], Array]
-    edges: NDArray[np.int64]  # (2, ranges)
-    furthest: NDArray[np.int64]  # the running maximum of the ranges' stops
+    summer: Summer
+    edges: Indices  # (2, ranges)
+    furthest: Indices  # the running maximum of the ranges' stops
 
     def touching(self, start: int, stop: int) -> slice:
         return slice(int(self.furthest.searchsorted(start, "right")), int(self.edges[0].searchsorted(stop)))
@@ -30,46 +34,61 @@ class _Sums:
         return (ranges := self.touching(start, stop)).start < ranges.stop
 
     def __call__(self, chunk: Chunk) -> Outcome:
-        ranges, values = self.touching(chunk.start, chunk.start + chunk.size), self.values(chunk)
-        edges = beside(np.clip(self.edges[:, ranges] - chunk.start, 0, chunk.size), values)
-        return {}, (ranges, to_host(range_sums(values, edges)))
+        ranges = self.touching(chunk.start, chunk.start + chunk.size)
+        edges = np.clip(self.edges[:, ranges] - chunk.start, 0, chunk.size)
+        sizes = edges[1] - edges[0]
+        if 0 < (total := int(sizes.sum())) < chunk.size // 4:  # few sites are wanted, so only they are worked on
+            xp, stops = namespace(chunk.keys), np.cumsum(sizes)
+            index = beside(np.arange(total) + np.repeat(edges[1] - stops, sizes), chunk.keys)
+            arrays = {name: xp.take(array, index, axis=-1) for name, array in chunk.arrays.items()}
+            chunk, edges = (
+                Chunk(xp.take(chunk.keys, index), slice(0, total), 0, arrays),
+                np.stack([stops - sizes, stops]),
+            )
+        return {}, (ranges, self.summer(chunk, beside(edges, chunk.keys)))
 
 
-def _sums(
-    engine: Engine, values: Callable[[Chunk], Array], rows: int, edges: NDArray[np.int64], **options: Any
-) -> NDArray[np.float64]:
-    out, sums = np.zeros((rows, edges.shape[1])), _Sums(values, edges, np.maximum.accumulate(edges[1]))
+def range_totals(engine: Engine, summer: Summer, rows: int, edges: Indices, **options: Any) -> Floats:
+    """The (rows, ranges) sums over (2, ranges) ranges, in one pass. `options` are those of `Engine.run`."""
+    out, sums = np.zeros((rows, edges.shape[1])), _Sums(summer, edges, np.maximum.accumulate(edges[1]))
 
-    def add(summary: tuple[slice, NDArray[np.float64]]) -> None:
+    def add(summary: tuple[slice, Floats]) -> None:
         out[:, summary[0]] += summary[1]
 
     engine.run("regions", sums, width=4 * rows, wanted=sums.wanted, fold=add, **options)
     return out
 
 
-def column_sums(engine: Engine, table: SiteTable, edges: NDArray[np.int64]) -> dict[str, NDArray[np.float64]]:
-    """The sums of `stat`, and of the levels where there are any, over the tested sites of each (2, ranges) range."""
-    columns = {name: table.columns[name] for name in ("stat", "mu1", "mu2") if name in table.columns}
+def batched_totals(engine: Engine, summer: Summer, rows: int, edges: Indices) -> Iterator[tuple[slice, Floats]]:
+    """As `range_totals`, for as many ranges at a time as take little memory. There is a batch even of no ranges."""
+    for start in range(0, max(edges.shape[1], 1), step := max(_BATCH_SUMS // rows, 1)):
+        at = slice(start, min(start + step, edges.shape[1]))
+        yield at, range_totals(engine, summer, rows, edges[:, at])
 
-    def tested_values(chunk: Chunk) -> Array:
+
+def column_sums(
+    engine: Engine, table: SiteTable, edges: Indices, names: tuple[str, ...] = ("stat", "mu1", "mu2")
+) -> dict[str, Floats]:
+    """The sums of those of some columns that the table has, over the tested sites of each (2, ranges) range."""
+    columns = {name: table.columns[name] for name in names if name in table.columns}
+
+    def tested_sums(chunk: Chunk, within: Array) -> Floats:
         xp = namespace(chunk.keys)
-        return xp.where(xp.isnan(chunk["stat"]), 0.0, xp.stack([chunk[name] for name in columns]))
+        values = xp.where(xp.isnan(chunk["stat"]), 0.0, xp.stack([chunk[name] for name in columns]))
+        return to_host(range_sums(values, within))
 
-    return dict(
-        zip(columns, _sums(engine, tested_values, len(columns), edges, reads=columns, counts=False), strict=True)
-    )
+    sums = range_totals(engine, tested_sums, len(columns), edges, reads=columns, counts=False)
+    return dict(zip(columns, sums, strict=True))
 
 
-def read_sums(engine: Engine, edges: NDArray[np.int64], most_depth: int) -> ArrayCells:
+def read_sums(engine: Engine, edges: Indices, most_depth: int) -> ArrayCells:
     """Each sample's reads in each (2, ranges) range, within the budget. No site has more than `most_depth`."""
-    samples, count = engine.samples, edges.shape[1]
-    dtype = compact_dtype(int((edges[1] - edges[0]).max(initial=1)) * most_depth)
-    x, n = (engine.budget.array((samples, count), dtype) for _ in "xn")
-    for start in range(0, count, step := max(_BATCH_SUMS // (2 * samples), 1)):
-        sums = _sums(engine, _reads, 2 * samples, edges[:, start : start + step]).astype(dtype)
-        x[..., start : start + step], n[..., start : start + step] = sums[:samples], sums[samples:]
+    samples, dtype = engine.samples, compact_dtype(int((edges[1] - edges[0]).max(initial=1)) * most_depth)
+    x, n = (engine.budget.array((samples, edges.shape[1]), dtype) for _ in "xn")
+    for at, sums in batched_totals(engine, _read_sums, 2 * samples, edges):
+        x[..., at], n[..., at] = np.split(sums.astype(dtype), 2)
     return ArrayCells(x, n)
 
 
-def _reads(chunk: Chunk) -> Array:
-    return namespace(chunk.keys).concat([chunk["x"], chunk["n"]])
+def _read_sums(chunk: Chunk, edges: Array) -> Floats:
+    return np.concatenate([to_host(range_sums(chunk[name], edges)) for name in "xn"])

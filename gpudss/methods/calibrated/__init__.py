@@ -2,6 +2,8 @@
 
 from gpudss.methods import Method
 from gpudss.methods.calibrated.fit import CalibratedFit
-from gpudss.regions.areas import AreaCaller
+from gpudss.regions.scanned import ScanCaller
 
-METHOD = Method(CalibratedFit, CalibratedFit, AreaCaller, ("permutations", "seed", "hidden", "control"))
+METHOD = Method(
+    CalibratedFit, CalibratedFit, ScanCaller, ("permutations", "seed", "hidden", "control", "cells", "purity")
+)

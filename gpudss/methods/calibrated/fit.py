@@ -1,144 +1,174 @@
 """The calibrated method's passes."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, namespace, to_host
+from gpudss.backend.arrays import Array, namespace
+from gpudss.backend.fusion import fused
 from gpudss.data.sites import PooledRegions
+from gpudss.data.table import Rows
 from gpudss.design.model import Design, Hypothesis, Relabellings
 from gpudss.design.relabel import relabel
+from gpudss.kernels import reads as kernels
 from gpudss.methods._fit import NO_RANK, Estimate, Findings, Fit
-from gpudss.methods.calibrated import reads
 from gpudss.methods.calibrated.cohort import adjust
-from gpudss.methods.calibrated.model import Contrasts, Model
-from gpudss.methods.calibrated.precision import sample_precisions
-from gpudss.methods.calibrated.prior import Survey, fit_variance_prior, survey_stride, unreplicated_prior
-from gpudss.methods.calibrated.reads import DEPTH_BLOCKS, DEPTH_SITES, Smoother
-from gpudss.methods.calibrated.scores import CANDIDATE_SCORE
+from gpudss.methods.calibrated.model import Model, Question, Response
+from gpudss.methods.calibrated.reads import TERMS, Reads, Sums, Terms, Weigher, sides, support, support_groups
+from gpudss.methods.calibrated.search import FOCAL_GAP, Scanner, Search, summed_terms
+from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, fitted_priors, prepared
 from gpudss.options.testing import PERMUTATIONS, SEED, Fitting, Relabelling
-from gpudss.regions.fragments import CANDIDATE_GAP, CANDIDATE_SITES, candidate_fragments, stitch
+from gpudss.regions.scan import HALO
+from gpudss.regions.sums import batched_totals
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.engine import Engine
-from gpudss.stats.systems import Systems
+from gpudss.stats.smoothing import Windows
+
+# A small study gets more relabellings than the usual, so that the seed matters little where regions are few.
+_MOST_PERMUTATIONS, _RELABELLED_SITES = 200, 5_000_000
+_NO_REPLICATES = "There are no replicates: the test compares these samples, not the groups that they come from."
+
+
+@dataclass(frozen=True)
+class _Table:
+    """How the table's rows are fitted. Each is a site's window, a site alone or a given region."""
+
+    weigher: Weigher
+    model: Model
+    priors: Priors
+    span: int
+
+    def prepared(self, chunk: Chunk, terms: Terms, sums: Sums | None, has_reads: Array) -> tuple[Response, Any]:
+        if self.span:
+            edges: Array = Windows(chunk.keys, self.span, chunk.own).edges
+            stop = fused(kernels.stop_if_read)(edges[0, :], edges[1, :], has_reads[chunk.own])
+            own = (sums or terms.running()).over(edges[0, :], stop)
+        else:
+            own = terms.take(chunk.own)
+        reads = self.weigher.reads(own, chunk.keys[chunk.own], smoothed=bool(self.span))
+        return prepared(self.model, self.priors, reads)
 
 
 class CalibratedFit(Fit):
-    """Keeps the dispersions and the variance prior. A test makes one pass over the counts, for all its relabellings."""
+    """A test surveys the counts, makes one pass for its table and all its relabellings, and fits its regions."""
 
     @classmethod
     def check(cls, design: Design, fitting: Fitting) -> None:
         """It fits any design of full rank."""
 
     def _fit(self) -> None:
-        adjustment = adjust(self.counts, self.design, self.fitting)
+        self._adjustment = adjustment = adjust(self.counts, self.design, self.fitting)
         self.sample_table |= adjustment.sample_table
         self.notes += adjustment.notes
-        engine, design, samples = self.engine, adjustment.design, len(self.design.samples)
-        replicated, systems = samples > len(design.columns), Systems([design.matrix])
-        pooled = {"sites": engine.sites.sizes} if isinstance(engine.sites, PooledRegions) else {}
-        self._smoother = Smoother(
-            self.span, _depth_scales(engine) if replicated and self.span else np.ones((2, samples))
-        )
-        self._model = Model(systems, np.ones(samples), unreplicated_prior(single_sites=not self.span and not pooled))
-        stride, self._width = survey_stride(len(engine.sites), samples), 10 * samples + 2 * systems.width + 20
-        survey = partial(_survey, smoother=self._smoother, model=self._model, stride=stride)
-        columns, parts = engine.run("dispersion", survey, width=self._width, reach=2 * (self.span // 2), reads=pooled)
-        self._columns = columns | pooled
-        if not replicated:
-            self.notes.append(
-                "There are no replicates: the test compares these samples, not the groups that they come from."
-            )
-            return
-        with engine.timed("prior"):
-            found = Survey(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
-            del parts
-            precisions, residual = sample_precisions(found, design.matrix, systems)
-            self._model = Model(systems, precisions, fit_variance_prior(found, residual))
+        self._model = Model(adjustment.design)
+        self._weigher = Weigher(sides(len(self.design.samples)))
+        if not all(self._model.replicated):
+            self.notes.append(_NO_REPLICATES)
+        if self.span and self.fitting.span is None and not self.counts.provenance.get("smooth", True):
+            self.span = 0
+            self.notes.append("Sites are tested one by one, as neighbours do not share this mark. --span smooths them.")
 
-    def _run(self, stage: str, function: Callable[..., Outcome], width: int) -> tuple[dict[str, Array], list[Any]]:
-        function = partial(function, smoother=self._smoother, model=self._model)
-        return self.engine.run(stage, function, width=self._width + width, reach=self.span // 2, reads=self._columns)
+    def _marks(self, reads: Reads) -> Rows:
+        """Further columns of the regions, from their reads on the host."""
+        return {}
+
+    def _surveyed(self, groups: Sequence[Sequence[int]] = ()) -> tuple[_Table, Survey, dict[str, Array]]:
+        """Also gives what a pass must read beside the counts: given regions' terms."""
+        weigher, sites = replace(self._weigher, sides=sides(len(self.design.samples), groups)), self.engine.sites
+        stored = {TERMS: self._pooled_terms(sites, weigher)} if isinstance(sites, PooledRegions) else {}
+        with self.engine.timed("prior"):
+            survey = Survey(sites, stored.get(TERMS, self.counts.cells), weigher, self.span)
+            units = survey.site_windows(self.span)
+            model = survey.weighed(self._model, units)
+            priors = fitted_priors(model, units, single_sites=not self.span and not stored)
+        return _Table(weigher, model, priors, self.span), survey, stored
+
+    def _pooled_terms(self, regions: PooledRegions, weigher: Weigher) -> Array:
+        counts, places, rows = self.counts, regions.places(slice(0, len(regions))), Terms.rows(self.engine.samples)
+        engine = Engine(counts.sites, counts.cells, len(counts.samples), self.engine.execution)
+        edges = counts.sites.inside(places["chr"], places["start"], places["end"])
+        terms = self.engine.budget.array((rows, len(regions)), np.float64)
+        for at, totals in batched_totals(engine, partial(summed_terms, weigher=weigher), rows, edges):
+            terms[..., at] = totals
+        engine.close()
+        return terms
 
     def _estimate(self, rows: NDArray[np.float64], kind: Estimate) -> Sequence[Array]:
-        width = self._model.systems.width + 4 * len(rows)
-        return list(self._run("estimates", partial(_estimate, rows=rows, kind=kind), width)[0].values())
+        table, _, stored = self._surveyed()
+        estimate, width = partial(_estimate, table=table, rows=rows, kind=kind), self._width(table) + 3 * len(rows)
+        return list(self.engine.run("estimates", estimate, width=width, reach=self.span // 2, reads=stored)[0].values())
+
+    def _width(self, table: _Table) -> int:
+        return 6 * self.engine.samples + table.model.width + 20
+
+    def _relabellings(self, hypothesis: Hypothesis, relabelling: Relabelling) -> tuple[Relabellings | None, int, int]:
+        seed, count = SEED if relabelling.seed is None else relabelling.seed, relabelling.permutations
+        if count is None:
+            count = min(max(_RELABELLED_SITES // max(len(self.engine.sites), 1), PERMUTATIONS), _MOST_PERMUTATIONS)
+        if self.fitting.pooled or not count:
+            return None, 0, seed
+        with self.engine.timed("relabel"):
+            return relabel(self._adjustment.design, hypothesis, count=count, seed=seed), count, seed
 
     def _test(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Findings:
-        engine, seed = self.engine, SEED if relabelling.seed is None else relabelling.seed
-        count = (
-            0 if self.fitting.pooled else PERMUTATIONS if relabelling.permutations is None else relabelling.permutations
+        engine, groups = self.engine, support_groups(hypothesis, len(self.design.samples))
+        relabellings, count, seed = self._relabellings(hypothesis, relabelling)
+        table, survey, stored = self._surveyed(hypothesis.groups)
+        question = table.model.question(hypothesis, relabellings if any(table.model.replicated) else None)
+        scanner = None if stored else self._scanner(table, survey, question)
+        search = scanner and Search(engine, scanner)
+        del survey
+
+        def tally(summary: tuple[int, int, Any]) -> tuple[int, int]:
+            if search:
+                search.add(*summary[2])
+            return summary[:2]
+
+        test = partial(_test, table=table, question=question, groups=groups, scanner=scanner)
+        width, halo = (scanner.width, HALO) if scanner else (self._width(table) + question.width, 0)
+        columns, tallies = engine.run(
+            "test", test, width=width, reach=self.span // 2, halo=halo, reads=stored, fold=tally
         )
-        with engine.timed("relabel"):
-            relabellings = Relabellings((), "No relabellings were asked for.")
-            if count:
-                relabellings = relabel(self.design, hypothesis, count=count, seed=seed)
-            question = self._model.question(hypothesis, relabellings)
-        columns, summaries = self._run("test", partial(_test, question=question), question.width)
-        with_reads, *fragments = zip(*summaries, strict=True)
-        tested = sum(int(part.totals[0, 0]) for part in fragments[0])
-        dropped = {"no sample has reads": len(engine.sites) - sum(with_reads), NO_RANK: sum(with_reads) - tested}
-        details: dict[str, Any] = {
-            "priors": self._model.prior.describe() | {"weights": self._model.precisions.tolist()}
-        }
-        candidates = {}
-        if not self.fitting.pooled:
-            details["relabellings"] = {"count": len(relabellings.cases), "note": relabellings.note}
-            with engine.timed("regions"):
-                runs = (
-                    run for parts in fragments for run in stitch(parts, engine.sites, CANDIDATE_GAP, CANDIDATE_SITES)
-                )
-                candidates = {f"runs.{k}": run for k, run in enumerate(runs)}
-        support = reads.support_groups(hypothesis, len(self.design.samples))
-        return Findings(columns, dropped, {"permutations": count, "seed": seed}, details, support, candidates)
+        with_reads, tested = np.sum(tallies, axis=0).tolist()
+        dropped = {"no sample has reads": len(engine.sites) - with_reads, NO_RANK: with_reads - tested}
+        priors = {"variances": [prior.describe() for prior in table.priors], "weights": table.model.precisions.tolist()}
+        details: dict[str, Any] = {"priors": priors}
+        candidates: Rows = {}
+        notes = []
+        if search:
+            candidates = search.candidates(tested, groups, self._marks)
+            note = relabellings.note if relabellings is not None else "No relabellings were asked for."
+            details["relabellings"] = {"count": question.relabellings, "note": note}
+            if not question.relabellings and all(table.model.replicated):
+                notes.append(f"{note} The regions' q-values rest on the model alone.")
+        return Findings(columns, dropped, {"permutations": count, "seed": seed}, details, groups, candidates, notes)
+
+    def _scanner(self, table: _Table, survey: Survey, question: Question) -> Scanner:
+        with self.engine.timed("prior"):
+            single = fitted_priors(table.model, survey.single_units(), single_sites=True) if self.span else table.priors
+            priors = ScanPriors.fit(survey, table.model, question, FOCAL_GAP, single)
+        return Scanner(table.weigher, table.model, question, priors, self.engine.sites.offsets, FOCAL_GAP)
 
 
-def _depth_scales(engine: Engine) -> NDArray[np.float64]:
-    """From a pass over only the chunks that meet a sampled block."""
-    step = max(-(-len(engine.sites) // DEPTH_BLOCKS), DEPTH_SITES)
-
-    def wanted(start: int, stop: int) -> bool:
-        return start % step < DEPTH_SITES or start // step < (stop - 1) // step
-
-    _, sums = engine.run("depths", partial(reads.depth_sums, step=step), width=3 * engine.samples, wanted=wanted)
-    return reads.depth_scales(*np.sum(sums, axis=0))
+def _estimate(chunk: Chunk, *, table: _Table, rows: NDArray[np.float64], kind: Estimate) -> Outcome:
+    terms, has_reads = table.weigher.terms(chunk)
+    found = table.model.estimates(*table.prepared(chunk, terms, None, has_reads), rows)
+    columns = {f"mu{k}": column for k, column in enumerate(found[("value", "error", "level").index(kind)])}
+    return table.weigher.converted(columns) if kind == "level" else columns, None
 
 
-def _survey(chunk: Chunk, *, smoother: Smoother, model: Model, stride: int) -> Outcome:
-    """Each site's dispersion. The summary is a Survey of every `stride`th site."""
-    xp, dispersions = namespace(chunk.keys), smoother.dispersions(chunk)
-    columns, first = (
-        {name: phi[chunk.own] for name, phi in dispersions.items()},
-        chunk.own.start + -chunk.start % stride,
-    )
-    if first >= chunk.own.stop:
-        return columns, Survey(*np.empty((4, 0)), *np.empty((2, chunk["n"].shape[0], 0)))
-    chunk = replace(chunk, arrays={**chunk.arrays, **dispersions})
-    levels = model.levels(smoother.reads(chunk, slice(first, chunk.own.stop, stride)))
-    rows = xp.concat(
-        [xp.stack([levels.level, levels.depth, levels.df, levels.window]), levels.weights, levels.weighted]
-    )
-    found = to_host(xp.take(rows, xp.nonzero(levels.tested)[0], axis=1))
-    (level, depth, df, window), cells = found[:4], np.split(found[4:], 2)
-    return columns, Survey(level, depth, df, np.minimum(stride / window, 1.0), *cells)
-
-
-def _estimate(chunk: Chunk, *, smoother: Smoother, model: Model, rows: NDArray[np.float64], kind: Estimate) -> Outcome:
-    values = model.estimates(model.levels(smoother.reads(chunk, chunk.own)), rows, kind)
-    return {str(k): column for k, column in enumerate(values)}, None
-
-
-def _test(chunk: Chunk, *, smoother: Smoother, model: Model, question: Contrasts) -> Outcome:
-    """The site table's columns. The summary holds the sites with reads, then observed and null candidates."""
-    xp, levels, n = namespace(chunk.keys), model.levels(smoother.reads(chunk, chunk.own)), chunk.mine("n")
-    columns = model.test(levels, question) | reads.support(n, question.hypothesis)
-    sites = xp.nonzero(xp.abs(columns["stat"]) > CANDIDATE_SCORE)[0]
-    marked = [(sites, xp.take(columns["stat"], sites), columns["diff"][None, :])]
-    if question.relabelled is not None:
-        marked.append(model.relabelled(levels, question, question.relabelled))
-    found = [candidate_fragments(chunk, levels.tested, levels.window, *marks) for marks in marked]
-    return columns, (int(xp.count_nonzero(xp.max(n, axis=0))), *found)
+def _test(
+    chunk: Chunk, *, table: _Table, question: Question, groups: Mapping[str, Sequence[int]], scanner: Scanner | None
+) -> Outcome:
+    """The table's columns. The summary holds the units with reads, those tested, and the chunk's part of the search."""
+    xp, (terms, has_reads) = namespace(chunk.keys), table.weigher.terms(chunk)
+    sums = terms.running() if scanner else None
+    columns = table.weigher.converted(question.columns(*table.prepared(chunk, terms, sums, has_reads)))
+    columns |= support(chunk.mine("n"), groups)
+    counts = has_reads[chunk.own], columns["stat"] == columns["stat"]
+    found = (scanner.scan(chunk, terms, sums), scanner.tiles(chunk, sums)) if scanner and sums else None
+    return columns, (*(int(xp.count_nonzero(each)) for each in counts), found)

@@ -1,105 +1,104 @@
-"""The prior of the residual variance, in strata of methylation level and depth."""
+"""The prior of a unit's residual variance: a scaled inverse chi-square, whose scale follows the unit's features."""
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, namespace
+from gpudss.backend.arrays import Array
 from gpudss.backend.fusion import fused
-from gpudss.kernels.reads import bin_number
+from gpudss.kernels import reads as kernels
+from gpudss.methods.calibrated.reads import Features
 
 Floats = NDArray[np.float64]
 
-_WINDOW_PRIOR, _SITE_PRIOR = (1.0, 20.0), (0.55, 8.0)  # s0 and d0 without replicates
-_ENOUGH_WINDOWS = 50  # independent ones, to fit a stratum's tail
+_ENOUGH_WINDOWS = 50  # independent ones, to fit a trend or a tail
 _MOST_DF = 0.6  # times the root of the windows: few of them cannot show that a tail is light
 _CAUTIOUS_DF = 4.0
-_PRIOR_DFS = np.arange(4, 401) / 2  # whole and half numbers, so that few tables of the t distribution serve all sites
-
-
-def survey_stride(sites: int, samples: int) -> int:
-    """The step between the sites that the prior is fitted on. With more samples the prior matters less."""
-    return max(-(-sites // min(max(1_500_000 // samples, 5_000), 250_000)), 1)
-
-
-class Survey(NamedTuple):
-    """An even sample of the tested sites."""
-
-    level: Floats  # folded at one half
-    depth: Floats
-    df: Floats
-    share: Floats  # of an independent window: under 1 where the sampled sites' windows overlap
-    weights: Floats  # (samples, sites)
-    weighted: Floats  # the weights times the arcsine levels
+_DFS = np.geomspace(2, 200, 25)
+_STEPS, _RIDGE = 6, 2.0
+_BULK_DF, _BULK_SPREAD = 40.0, 0.2  # without replicates: the tail, and the most that one sample's own level strays
+_NO_CEILING = 1e9
 
 
 @dataclass(frozen=True)
-class VariancePrior:
-    """Each stratum's scaled inverse chi-square prior. Strata are numbered level by level, then by depth."""
+class Prior:
+    intercept: float  # of the scale's logarithm
+    df: float
+    slopes: tuple[float, ...] = (0.0,) * len(Features._fields)
+    ceiling: float = _NO_CEILING
 
-    level_edges: tuple[float, ...]
-    depth_edges: tuple[float, ...]
-    scales: Floats
-    dfs: Floats
-
-    def stratum(self, level: Array, depth: Array) -> Array:
-        xp = namespace(level)
-        row, column = fused(bin_number)(level, *self.level_edges), fused(bin_number)(depth, *self.depth_edges)
-        return xp.astype(row * (len(self.depth_edges) + 1) + column, xp.int64)
+    def at(self, features: Features) -> tuple[Array, float]:
+        """Each unit's scale, and the degrees of freedom."""
+        return fused(kernels.prior_scale)(features, self.slopes, self.intercept, self.ceiling), self.df
 
     def describe(self) -> dict[str, Any]:
-        edges = {"level_edges": list(self.level_edges), "depth_edges": list(self.depth_edges)}
-        return edges | {"s0": self.scales.tolist(), "d0": self.dfs.tolist()}
+        return {
+            "d0": self.df,
+            "log_s0": self.intercept,
+            "slopes": dict(zip(Features._fields, self.slopes, strict=True)),
+        }
 
 
-def unreplicated_prior(*, single_sites: bool) -> VariancePrior:
-    return VariancePrior((), (), *np.array([_SITE_PRIOR if single_sites else _WINDOW_PRIOR]).T)
+def fixed_prior(*, single_sites: bool) -> Prior:
+    """Where nothing is replicated: read sampling, and the usual scatter from site to site."""
+    return Prior(float(np.log(0.55)), 8.0) if single_sites else Prior(0.0, 20.0)
 
 
-def fit_variance_prior(survey: Survey, residual: Floats) -> VariancePrior:
-    """The prior from the surveyed sites' residual sums."""
-    size = min(len(residual), round(5 * survey.share.sum()))
-    edges = _edges(survey.level, min(size // 2_500, 5)), _edges(survey.depth, min(size // 12_500, 4))
-    strata = VariancePrior(*edges, np.empty(0), np.empty(0)).stratum(survey.level, survey.depth)
-    strata[survey.df == 0] = -1
-    members = (np.flatnonzero(strata == number) for number in range((len(edges[0]) + 1) * (len(edges[1]) + 1)))
-    scales, dfs = np.array([_match(residual[at], survey.df[at], survey.share[at]) for at in members]).T
-    return VariancePrior(*edges, scales, dfs)
+def fit_prior(features: Features, residual: Floats, df: Floats, share: Floats) -> Prior:
+    """From surveyed units' residual sums. `share` is the part of an independent unit that each is."""
+    used = np.flatnonzero(df > 0)
+    x, residual, df, share = np.stack(features)[:, used], residual[used], df[used], share[used]
+    usual = float(np.bincount(df.round().astype(np.int64), share, minlength=1).argmax())
+    alike = np.abs(df - usual) <= 0.1 * usual
+    if (windows := share[alike].sum()) < _ENOUGH_WINDOWS:
+        scale = np.median(residual[alike]) / usual / f_quantile(usual, _CAUTIOUS_DF, 0.5) if alike.any() else 1.0
+        return Prior(float(np.log(max(scale, 1.0))), _CAUTIOUS_DF)
+    slopes = _trend(x, residual, df, share, 8.0)
+    median, top = np.maximum(np.quantile((residual / df / np.exp(slopes @ x))[alike], [0.5, 0.99]), 1e-9)
+    spreads = np.log(f_quantile(usual, _DFS, 0.99) / f_quantile(usual, _DFS, 0.5))
+    prior_df = min(np.exp(np.interp(-np.log(top / median), -spreads, np.log(_DFS))), _MOST_DF * windows**0.5)
+    return Prior(float(np.log(median / f_quantile(usual, prior_df, 0.5))), float(prior_df), tuple(slopes.tolist()))
 
 
-def _edges(values: Floats, bins: int) -> tuple[float, ...]:
-    if bins < 2:
-        return ()
-    # An edge is often the very value of many sites. Just above it, rounding cannot move them across.
-    return tuple((np.sort(values)[len(values) * np.arange(1, bins) // bins] * (1 + 1e-7) + 1e-9).tolist())
+def fit_bulk(features: Features, squares: Floats, share: Floats, tested: int) -> Prior:
+    """Without replicates, from the surveyed windows' squared effects themselves, most of which are taken as null.
+
+    The ceiling keeps a genome that differs nearly everywhere from becoming its own null.
+    """
+    used = np.flatnonzero(squares > 0)
+    if share[used].sum() < _ENOUGH_WINDOWS:
+        return fixed_prior(single_sites=False)
+    x, squares = np.stack(features)[:, used], squares[used]
+    slopes = _trend(x, squares, np.full(len(used), float(tested)), share[used], 4.0)
+    scale = np.median(squares / np.exp(slopes @ x)) / tested / f_quantile(tested, _BULK_DF, 0.5)
+    return Prior(float(np.log(scale)), _BULK_DF, tuple(slopes.tolist()), _BULK_SPREAD**2 / 2)
 
 
-def _match(residual: Floats, df: Floats, share: Floats) -> tuple[float, float]:
-    """s0 and d0 for which s0 F(df, d0) has the median and 99th percentile of the sites with the commonest df."""
-    windows = np.bincount(df.astype(np.int64), share, minlength=1)
-    common = int(windows.argmax())
-    if round(windows[common]) < _ENOUGH_WINDOWS:
-        return _cautious(residual, df)
-    median, top = np.maximum(np.quantile(residual[df == common] / common, [0.5, 0.99]), 1e-9)
-    medians, tops = _f_quantiles(common)
-    allowed = _MOST_DF * round(windows[common]) ** 0.5 >= _PRIOR_DFS
-    best = np.abs(np.log(tops / medians * median / top))[allowed].argmin()
-    return median / medians[best], _PRIOR_DFS[best]
+def _trend(x: Floats, residual: Floats, df: Floats, share: Floats, prior_df: float) -> Floats:
+    """The slopes of the log scale on (features, units) `x`, by Fisher's scoring for a heavy-tailed F."""
+    x = np.vstack([np.ones(len(df)), x - (x @ share / share.sum())[:, None]])
+    ridge = np.diag([0.0, *[_RIDGE] * (len(x) - 1)])
+    inverse = np.linalg.inv((x * (share * df * prior_df / (df + prior_df + 2))) @ x.T + ridge)
+    coefficients = np.zeros(len(x))
+    coefficients[0] = np.log(max(np.median(residual / df), 0.1 * np.mean(residual / df), 1e-9))
+    for _ in range(_STEPS):
+        score = (prior_df + df) * residual / (prior_df * np.exp(coefficients @ x) + residual) - df
+        coefficients += inverse @ (x @ (share * score) - ridge @ coefficients)
+    return coefficients[1:]
 
 
-def _cautious(residual: Floats, df: Floats) -> tuple[float, float]:
-    """For few windows: a heavy tail, and the median's scale if that is over 1."""
-    from scipy import special
-
-    scale = np.median(residual / df / special.fdtri(df, _CAUTIOUS_DF, 0.5)) if len(df) else 1.0
-    return max(float(scale), 1.0), _CAUTIOUS_DF
+def f_quantile(df: float, others: Any, chance: float) -> Any:
+    """Of F(df, others), to three digits. SciPy's takes longer to import than a small run does."""
+    return np.exp(np.interp(-1 / np.asarray(others), *_log_quantiles(float(df), chance)))
 
 
-@functools.cache
-def _f_quantiles(df: int) -> Floats:
-    from scipy import special
-
-    return special.fdtri(df, _PRIOR_DFS, np.array([[0.5], [0.99]]))
+@functools.lru_cache(64)
+def _log_quantiles(df: float, chance: float) -> tuple[Floats, Floats]:
+    others, edges = np.geomspace(1, 1e4, 60)[:, None], 0.1 * np.sinh(np.linspace(-6.5, 6.5, 601))
+    log_f = 0.5 * (edges[1:] + edges[:-1])
+    density = 0.5 * (df * log_f - (df + others) * np.log1p(df * np.exp(log_f) / others))
+    below = np.cumsum(np.exp(density - density.max(axis=1, keepdims=True)) * np.diff(edges), axis=1)
+    return -1 / others[:, 0], np.array([np.interp(chance * row[-1], row, edges[1:]) for row in below])

@@ -1,84 +1,151 @@
-"""Counts to each sample's weighted reads in each unit: a site's window, a site alone, or a given region."""
+"""Counts to each sample's weighted reads in units of any kind: sites, windows, tiles and regions.
 
+Samples are compared like with like. A sample's level in a unit is the pooled level plus its own excess over the pooled
+levels of the sites that it covers, so which sites those are does not move it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, as_float, beside, namespace, to_host
+from gpudss.backend.arrays import Array, namespace, to_host
 from gpudss.backend.fusion import fused
+from gpudss.backend.operands import Stack, Table, deferred
+from gpudss.backend.scans import running_sums
+from gpudss.data.sites import pack_keys
 from gpudss.design.model import Hypothesis
 from gpudss.kernels import reads as kernels
-from gpudss.kernels.common import weight
-from gpudss.runtime.chunk import Chunk, Outcome
-from gpudss.stats.dispersion import Prior, shrunken_dispersion
-from gpudss.stats.smoothing import Windows
+from gpudss.runtime.chunk import Chunk
 
-_DISPERSION_PRIOR = Prior(-2.5, 1.3)
-_SITE_DISPERSION = 0.08  # without smoothing
-DEPTH_BLOCKS, DEPTH_SITES = 8, 2048  # the samples' depths are taken from this many even blocks, of this size
+Floats = NDArray[np.float64]
+TERMS = "terms"  # the name of a chunk's stacked terms
+_POOLED = 5  # the terms that have one row
+_UNIT = 2.0**-30  # sums are exact multiples of this, so they do not depend on where a chunk starts
 
 
-class UnitReads(NamedTuple):
-    """All that the model needs of the counts, for units of any kind."""
+class Terms(NamedTuple):
+    """What adds up over sites. None of it depends on which of the compared samples has which label."""
 
-    methylated: Array  # weighted, and like `total` (samples, units)
-    total: Array
-    load: Array  # the sum over the cells of weight squared times reads; like the rest, (units,)
-    has_reads: Array
-    sites: Array  # those with reads
-    alone: Array  # 1 for a site by itself, 1 / sites for a given region, and 0 for a window
+    excess: Array  # (samples, units): weighted methylated reads, beyond those of the sites' pooled levels
+    m: Array  # (samples, units): weighted reads
+    y: Array  # all samples' weighted methylated reads; like the rest, (units,)
+    load: Array  # weight squared times reads, which gives the variance of read sampling
+    sites: Array  # those that count
+    squares: Array  # of the samples' levels about their sites' pooled ones
+    df: Array  # of those squares
+
+    def running(self) -> "Sums":
+        return Sums([running_sums(values, unit=_UNIT) for values in self])
+
+    def stacked(self) -> Floats:
+        """As one (rows, units) array on the host."""
+        return np.vstack([to_host(values) for values in fused(kernels.as_they_are)(self)])
+
+    @staticmethod
+    def unstacked(rows: Array) -> "Terms":
+        samples = (rows.shape[0] - _POOLED) // 2
+        pooled = (rows[2 * samples + k, :] for k in range(_POOLED))
+        return Terms(rows[:samples, :], rows[samples : 2 * samples, :], *pooled)
+
+    @staticmethod
+    def rows(samples: int) -> int:
+        return 2 * samples + _POOLED
+
+    def take(self, at: slice) -> "Terms":
+        return Terms(*(values[..., at] for values in self))
 
 
-def depth_sums(chunk: Chunk, *, step: int) -> Outcome:
-    """The summary is each sample's reads and covered sites, in the first DEPTH_SITES of every `step` sites."""
-    xp, n = namespace(chunk.keys), chunk.mine("n")
-    index = xp.arange(chunk.start, chunk.start + chunk.size, device=n.device)
-    n = as_float(xp.take(n, xp.nonzero(index % step < DEPTH_SITES)[0], axis=1))
-    return {}, to_host(xp.stack([xp.sum(n, axis=1), xp.sum(as_float(n > 0.0), axis=1)]))
+class Sums(NamedTuple):
+    running: Sequence[Any]
+
+    def over(self, first: Array, stop: Array) -> Terms:
+        """The terms of some ranges, as operands for a kernel."""
+        return Terms(*(each.over(first, stop) for each in self.running))
 
 
-def depth_scales(reads: NDArray[np.float64], covered: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For each sample, the rate that brings its depth to the usual one, and the gain that restores its reads' worth.
+class Features(NamedTuple):
+    """The logarithms of what a unit's variance is predicted from."""
 
-    Weights saturate with depth, so deep and shallow samples would average a window's sites in different proportions.
-    Large groups of unequal depth detect that as a difference. At one common depth the proportions agree.
-    """
-    depth = np.maximum(reads, 1) / np.maximum(covered, 1)
-    usual = np.exp(np.log(depth).sum() / max(np.count_nonzero(covered), 1))
-    depth = np.where(covered > 0, depth, usual)
-    return np.stack([usual / depth, weight(depth, _SITE_DISPERSION) / weight(usual, _SITE_DISPERSION)])
+    level: Array  # the pooled level's distance from 0 or 1
+    sites: Array
+    depth: Array  # weighted reads a site
+    scatter: Array  # of the samples' levels from site to site
+
+
+class Reads(NamedTuple):
+    """All that the model and its prior need of the counts."""
+
+    y: Array  # weighted methylated reads; like `m`, (samples, units)
+    m: Array
+    load: Array
+    alone: Array  # 1 / sites for a unit that is not smoothed, and 0 for a window
+    features: Features
+    sex_linked: Array = None  # None where no unit is
+
+    def take(self, index: NDArray[np.int64]) -> "Reads":
+        """Some units of reads on the host."""
+
+        def taken(values: Any) -> Any:
+            return values[..., index] if np.ndim(values) else values
+
+        return Reads(*map(taken, self[:4]), Features(*map(taken, self.features)), taken(self.sex_linked))
 
 
 @dataclass(frozen=True)
-class Smoother:
-    """Given regions' chunks have their `sites`, and smoothed ones their `phi`."""
+class Weigher:
+    """A site counts only where samples of two `sides` have reads, since it otherwise says nothing of a difference."""
 
-    span: int
-    scales: NDArray[np.float64]  # the rows of `depth_scales`
+    sides: Floats  # (samples, 1): a number from 1 for each compared group, and 0 for a sample outside them
+    failure: Floats | None = None  # each sample's rate of failed conversion
+    left_out: Sequence[int] = ()  # chromosomes, like the next
+    sex_linked: Sequence[int] = ()
 
-    def dispersions(self, chunk: Chunk) -> dict[str, Array]:
-        """Each site's dispersion, halo included. It only sets weights."""
-        if not self.span:
-            return {}
-        windows, x, n = Windows(chunk.keys, self.span), as_float(chunk["x"]), as_float(chunk["n"])
-        own_levels = fused(kernels.own_level)(windows.sum(x), windows.sum(n))
-        return {"phi": shrunken_dispersion(x, n, own_levels, _DISPERSION_PRIOR)}
+    def terms(self, chunk: Chunk) -> tuple[Terms, Array]:
+        """Of every unit, halo included, and whether it has reads. A chunk of tiles or regions holds its terms."""
+        if TERMS in chunk.arrays:
+            stored = Terms.unstacked(chunk[TERMS])
+            return stored, namespace(stored.y).any(chunk["n"] > 0, axis=0) if "n" in chunk.arrays else None
+        left_out = deferred(kernels.on_chromosomes)(chunk.keys, _bounds(self.left_out)) if len(self.left_out) else None
+        # Raising every sample to the worst rate, unlike lowering it, needs no clipping, which would leave a bias.
+        lift = None if self.failure is None else ((self.failure.max() - self.failure) / (1 - self.failure))[:, None]
+        *terms, has_reads = fused(kernels.site_terms)(chunk["x"], chunk["n"], self.sides, lift, left_out)
+        return Terms(*terms), has_reads
 
-    def reads(self, chunk: Chunk, at: slice) -> UnitReads:
-        windows, n, phi = Windows(chunk.keys, self.span, at), as_float(chunk["n"]), chunk.arrays.get("phi")
-        alone: Array = 0.0
-        if phi is None:
-            # A region's reads are spread over its sites, but unevenly, and sites' mean dispersion exceeds their median.
-            alone = 1.0 / as_float(chunk["sites"]) if "sites" in chunk.arrays else 1.0
-            phi = _SITE_DISPERSION * alone * (2.0 - alone)
-            alone = alone[at] if "sites" in chunk.arrays else alone
-        scales = beside(self.scales[:, :, None], n)
-        rate, gain = scales[0, ...], scales[1, ...]
-        y, m = map(windows.sum, fused(kernels.weighted_reads)(chunk["x"], n, phi, rate, gain))
-        load, reads = fused(kernels.sampling_load, summed=True)(n, phi, rate, gain)
-        return UnitReads(y, m, windows.sum(load), (reads > 0.0)[at], windows.sum(reads > 0.0), alone)
+    def reads(self, terms: Terms, keys: Array, *, smoothed: bool) -> Reads:
+        """`keys` tell the units' chromosomes."""
+        y, m, load, alone, *features = fused(kernels.unit_reads)(terms)
+        return Reads(y, m, load, 0.0 if smoothed else alone, Features(*features), self._on_sex_chromosomes(keys))
+
+    def _on_sex_chromosomes(self, keys: Array) -> Array:
+        if not len(self.sex_linked):
+            return None
+        linked = fused(kernels.on_chromosomes)(keys, _bounds(self.sex_linked))
+        return linked if to_host(namespace(keys).any(linked)) else None
+
+    def converted(self, columns: Mapping[str, Array]) -> dict[str, Array]:
+        """A test's levels and differences as they would be had no conversion failed."""
+        found, worst = dict(columns), 0.0 if self.failure is None else float(self.failure.max())
+        for name in found if worst else ():
+            if name.startswith(("mu", "diff")):
+                offset, least = (worst, 0.0) if name.startswith("mu") else (0.0, -1.0)
+                found[name] = fused(kernels.before_failure)(found[name], offset, worst, least)
+        return found
+
+
+def _bounds(chromosomes: Iterable[int]) -> Table:
+    numbers = np.sort(np.array(list(chromosomes)))
+    return Table(pack_keys(np.stack([numbers, numbers + 1], axis=1).ravel(), 0).astype(np.float64))
+
+
+def sides(samples: int, groups: Sequence[Sequence[int]] = ()) -> Floats:
+    """Without groups, each sample is a side of its own."""
+    numbers = np.zeros((samples, 1))
+    for number, rows in enumerate(groups or [[row] for row in range(samples)], 1):
+        numbers[list(rows)] = number
+    return numbers
 
 
 def support_groups(hypothesis: Hypothesis, samples: int) -> dict[str, tuple[int, ...]]:
@@ -89,14 +156,10 @@ def support_groups(hypothesis: Hypothesis, samples: int) -> dict[str, tuple[int,
     return dict(zip(endings, hypothesis.groups, strict=True))
 
 
-def support(n: Array, hypothesis: Hypothesis) -> dict[str, Array]:
-    """Each group's reads at the site itself, and its samples that have any."""
-    xp, groups = namespace(n), support_groups(hypothesis, n.shape[0])
-    sums = [fused(kernels.support, summed=True)(xp.take(n, beside(rows, n), axis=0)) for rows in groups.values()]
-    wide = xp.uint32 if xp.iinfo(n.dtype).max * n.shape[0] < 2**32 else xp.int64
-    narrow = xp.uint16 if n.shape[0] < 2**16 else xp.uint32
-    return {
-        name + ending: xp.astype(pair[k], dtype)
-        for k, (name, dtype) in enumerate([("reads", wide), ("covered", narrow)])
-        for ending, pair in zip(groups, sums, strict=True)
-    }
+def support(n: Array, groups: Mapping[str, Sequence[int]]) -> dict[str, Array]:
+    """Each group's reads at the unit itself, and its samples that have any."""
+    samples = n.shape[0]
+    members = np.array([np.isin(np.arange(samples), rows) for rows in groups.values()], np.float64)[:, :, None]
+    wide = "uint32" if namespace(n).iinfo(n.dtype).max * samples < 2**32 else "int64"
+    sums = fused(kernels.support, wide=wide, narrow="uint16" if samples < 2**16 else "uint32")(n, Stack(members))
+    return dict(zip((name + ending for name in ("reads", "covered") for ending in groups), sums, strict=True))

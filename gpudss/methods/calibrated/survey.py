@@ -1,0 +1,129 @@
+"""What is learnt from an even sample of the units before any is tested: sample weights and variance priors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudss.backend.arrays import Array, to_host
+from gpudss.checks.excerpt import even_ranges, read_ranges
+from gpudss.data.sites import Sites
+from gpudss.data.storage import Cells
+from gpudss.methods.calibrated.model import Model, Question, Response
+from gpudss.methods.calibrated.prior import Prior, f_quantile, fit_bulk, fit_prior, fixed_prior
+from gpudss.methods.calibrated.reads import TERMS, Reads, Weigher
+from gpudss.regions.scan import ScanWindows
+from gpudss.runtime.chunk import Chunk
+from gpudss.stats.smoothing import Windows
+
+Floats = NDArray[np.float64]
+Priors = Sequence[Prior]  # one for each of a model's variances
+
+_CELLS, _UNITS = 1 << 19, (1 << 13, 1 << 16)  # with more samples the priors matter less
+_RANGE = 512
+_KNOWN = 1.0, 1e9  # a prior that leaves a variance as the reads give it
+_SMALL_WINDOW = 8
+_FEW_DF = 4  # with fewer, no hidden factor can be sought
+_REAL_EXCESS, _MOST_INFLATION = 1.4, 3.0
+
+
+class Surveyed(NamedTuple):
+    """Units of one kind, on the host."""
+
+    reads: Reads
+    share: Floats  # of an independent unit: under 1 where they overlap
+
+
+def prepared(model: Model, priors: Priors, reads: Reads) -> tuple[Response, list[tuple[Array, float]]]:
+    """What each of a question's methods takes."""
+    return model.response(reads), [prior.at(reads.features) for prior in priors]
+
+
+class Survey:
+    """Ranges of units that do not depend on the chromosomes' names or order. `source` is counts or stacked terms."""
+
+    def __init__(self, sites: Sites, source: Cells | Array, weigher: Weigher, span: int = 0) -> None:
+        samples, usable = len(weigher.sides), np.ones(len(sites.chromosomes), np.bool_)
+        usable[list(weigher.left_out)] = False
+        wanted = int(np.clip(_CELLS // samples, *_UNITS))
+        starts, stops = even_ranges(sites, wanted, min(_RANGE * (1 + span // 2000), wanted // 4), usable)
+        self._origins = np.r_[0, np.cumsum(stops - starts)]
+        index = np.arange(self._origins[-1]) + np.repeat(starts - self._origins[:-1], stops - starts)
+        if isinstance(source, Cells):
+            parts = [tuple(map(to_host, source.read(0, 0))), *(part[1:] for part in read_ranges(source, starts, stops))]
+            arrays = dict(zip("xn", map(np.hstack, zip(*parts, strict=True)), strict=True))
+        else:
+            runs = np.flatnonzero(np.r_[True, starts[1:] > stops[:-1], True]) if len(starts) else starts
+            ends = zip(np.r_[0, starts[runs[:-1]]].tolist(), np.r_[0, stops[runs[1:] - 1]].tolist(), strict=True)
+            arrays = {TERMS: np.hstack([source[..., start:stop] for start, stop in ends])}
+        self._keys, self._weigher = sites.keys_at(index), weigher
+        self._order = np.lexsort((sites.pos[index], np.diff(sites.offsets)[sites.chromosome_of(index)]))
+        self._terms = weigher.terms(Chunk(self._keys, slice(0, len(index)), 0, arrays))[0]
+        self._sums = self._terms.running()
+
+    def single_units(self) -> Surveyed:
+        return Surveyed(self._weigher.reads(self._terms, self._keys, smoothed=False), np.ones(len(self._keys)))
+
+    def site_windows(self, span: int) -> Surveyed:
+        return self._windows(*Windows(self._keys, span).edges, 1.0) if span else self.single_units()
+
+    def scan_windows(self, gap: int) -> Surveyed:
+        windows = ScanWindows(self._keys, self._origins, gap)
+        return self._windows(windows.first, windows.stop, 2.0)
+
+    def _windows(self, first: Array, stop: Array, stride: float) -> Surveyed:
+        reads = self._weigher.reads(self._sums.over(first, stop), self._keys, smoothed=True)
+        return Surveyed(reads, stride / np.maximum(stop - first, stride))
+
+    def weighed(self, model: Model, units: Surveyed) -> Model:
+        """The model with a weight for each sample."""
+        if not any(model.replicated):
+            return model
+        return model.weighed(units.reads.take(self._order), units.share[self._order])
+
+
+def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False) -> Priors:
+    if not any(model.replicated):
+        return [fixed_prior(single_sites=single_sites)] * len(model.replicated)
+    residuals = model.residuals(model.response(units.reads))
+    return [
+        fit_prior(units.reads.features, *residual, units.share)
+        if replicated
+        else fixed_prior(single_sites=single_sites)
+        for residual, replicated in zip(residuals, model.replicated, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class ScanPriors:
+    windows: Priors
+    single_units: Priors
+    inflation: Floats | None  # of each labelling's statistics
+
+    @classmethod
+    def fit(cls, survey: Survey, model: Model, question: Question, gap: int, single_units: Priors) -> "ScanPriors":
+        units, variances = survey.scan_windows(gap), len(model.replicated)
+        if not any(model.replicated):
+            effects, variance = question.effect(model.response(units.reads), [_KNOWN] * variances)
+            bulk = fit_bulk(units.reads.features, np.sum(effects**2, axis=0) / variance, units.share, question.tested)
+            return cls([bulk] * variances, single_units, None)
+        priors = fitted_priors(model, units)
+        return cls(priors, single_units, _inflation(model, question, priors, units))
+
+
+def _inflation(model: Model, question: Question, priors: Priors, units: Surveyed) -> Floats | None:
+    """Among very few samples, something unrecorded often lines up with one labelling and raises all of its statistics.
+
+    Each labelling is then scaled by the median of its own small windows. The true labels' excess is in part real.
+    """
+    reads = units.reads.take(np.flatnonzero(units.reads.features.sites < np.log(_SMALL_WINDOW + 0.5)))
+    response, at = prepared(model, priors, reads)
+    df = sum(df for _, df in model.residuals(response))
+    if not question.relabellings or np.count_nonzero(df) < 1000 or df.max() >= _FEW_DF:
+        return None
+    usual = f_quantile(question.tested, priors[0].df + df.max(), 0.5)
+    inflation = np.median(question.ratios(response, at)[:, df > 0], axis=1) / usual
+    inflation[0] /= _REAL_EXCESS
+    return np.asarray(np.clip(inflation, 1.0, _MOST_INFLATION))

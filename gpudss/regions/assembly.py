@@ -1,0 +1,119 @@
+"""The scan's peaks to regions with q-values, for the whole genome."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudss.data.sites import Sites
+from gpudss.regions.scan import BINS, BINS_A_SCORE, Peaks
+
+Floats, Indices = NDArray[np.float64], NDArray[np.int64]
+
+BLOCK_SITES, BLOCK_LENGTH = 512, 10_000  # a block has at least these
+FIRM = 0.1  # a peak with a larger q-value than this does not extend one with a smaller
+_MOST_Q, _ALWAYS_KEPT = 0.5, 10_000  # beyond the best so many, weaker regions are forgotten
+_BLOCK_SLACK = 0.25  # pieces of a block are one across a gap of this share of the smaller's sites
+_TAILS = np.array([math.erfc(k / BINS_A_SCORE / math.sqrt(2)) for k in range(BINS)])
+
+
+@dataclass(frozen=True)
+class Null:
+    """What chance gives: the relabellings' peaks by score, and the number of windows tested."""
+
+    histogram: Indices
+    relabellings: int
+    windows: int
+
+    def q_values(self, scores: Floats) -> Floats:
+        """The false share of the regions that score at least as high as each."""
+        bins = np.minimum(scores * BINS_A_SCORE, BINS - 1).astype(np.int64)
+        found = np.maximum(np.cumsum(np.bincount(bins, minlength=BINS)[::-1])[::-1], 1)
+        by_chance = self.windows * _TAILS
+        if self.relabellings:
+            # Bonferroni's bound lets one strong region stand alone where relabellings are few.
+            q = np.minimum((1 + np.cumsum(self.histogram[::-1])[::-1]) / self.relabellings / found, by_chance)
+        else:
+            q = 0.5 * by_chance / found  # windows overlap by half
+        return np.minimum(np.minimum.accumulate(q), 1.0)[bins]
+
+
+class Found(NamedTuple):
+    regions: Peaks  # rising, and apart from each other
+    q: Floats
+
+    def take(self, index: NDArray[np.bool_] | Indices | slice) -> "Found":
+        return Found(self.regions.take(index), self.q[index])
+
+
+def assembled(peaks: Peaks, null: Null, sites: Sites, gap: int) -> Found:
+    """Peaks that touch and agree in direction are one region, and one discovery. None crosses a gap over `gap` bp."""
+    peaks = peaks.take(np.lexsort((peaks.score, peaks.stop, peaks.first)))
+    is_firm = null.q_values(peaks.score) <= FIRM
+    firm, weak = _merged(peaks.take(is_firm), sites, gap)[0], peaks.take(~is_firm)
+    weak = _merged(weak.take(_shared_sites(weak.first, weak.stop, firm.first, firm.stop) == 0), sites, gap)[0]
+    regions = Peaks.joined([firm, weak])
+    q = null.q_values(regions.score)
+    weakest = np.partition(regions.score, -_ALWAYS_KEPT)[-_ALWAYS_KEPT] if len(q) > _ALWAYS_KEPT else 0.0
+    kept = np.flatnonzero((q <= _MOST_Q) | (regions.score >= weakest))
+    return Found(regions, q).take(kept[np.argsort(regions.first[kept])])
+
+
+def with_blocks(narrow: Found, broad: Found, sites: Sites, gap: int) -> tuple[Found, Found]:
+    """Focal regions and blocks, from the regions of the scans of sites and of tiles, both in sites."""
+    long, broad = _is_long(narrow.regions, sites), broad.take(broad.q <= _MOST_Q)
+    pieces = Peaks.joined([narrow.regions.take(long), broad.regions])
+    order, q = np.lexsort((pieces.stop, pieces.first)), np.concatenate([narrow.q[long], broad.q])
+    pieces, q, is_firm = pieces.take(order), q[order], q[order] <= FIRM
+    firm, starts = _merged(pieces.take(is_firm), sites, gap, _BLOCK_SLACK)
+    alone = ~is_firm & (_shared_sites(pieces.first, pieces.stop, firm.first, firm.stop) == 0)
+    weak, others = _merged(pieces.take(alone), sites, gap)
+    least = [np.minimum.reduceat(q[which], at) for which, at in ((is_firm, starts), (alone, others))]
+    blocks = Found(Peaks.joined([firm, weak]), np.concatenate(least))
+    blocks = blocks.take(np.argsort(blocks.regions.first))
+    return narrow.take(~long), blocks.take(_is_long(blocks.regions, sites))
+
+
+def _is_long(regions: Peaks, sites: Sites) -> NDArray[np.bool_]:
+    length = sites.pos[regions.stop - 1] - sites.pos[regions.first]
+    return (regions.stop - regions.first >= BLOCK_SITES) & (length >= BLOCK_LENGTH)
+
+
+def _merged(peaks: Peaks, sites: Sites, gap: int, slack: float = 0.0) -> tuple[Peaks, Indices]:
+    """Rising peaks joined into regions that do not overlap; and the first peak of each region."""
+    first, stop = peaks.first, np.maximum.accumulate(peaks.stop)
+    if not len(first):
+        return peaks, first
+    near = (sites.keys_at(first[1:]) - sites.keys_at(stop[:-1] - 1) <= gap) & agree(peaks.direction)
+    starts = np.flatnonzero(np.r_[True, ~near | (first[1:] > stop[:-1])])
+    if slack:
+        sizes = np.maximum.reduceat(stop, starts) - first[starts]
+        apart = first[starts[1:]] - stop[starts[1:] - 1] > slack * np.minimum(sizes[1:], sizes[:-1])
+        starts = starts[np.r_[True, apart | ~near[starts[1:] - 1]]]
+    direction = np.add.reduceat(peaks.direction * (peaks.stop - first), starts, axis=1)
+    direction /= np.maximum(np.linalg.norm(direction, axis=0), 1e-9)
+    # Where opposite regions overlap, the earlier ends at the later's start.
+    stop = np.minimum(np.maximum.reduceat(peaks.stop, starts), np.r_[first[starts[1:]], stop[-1]])
+    regions, whole = (
+        Peaks(first[starts], stop, np.maximum.reduceat(peaks.score, starts), direction),
+        stop > first[starts],
+    )
+    return regions.take(whole), starts[whole]
+
+
+def agree(direction: Floats) -> NDArray[np.bool_]:
+    """Whether each of some (columns, regions) directions is like the one before it."""
+    return np.asarray((direction[:, 1:] * direction[:, :-1]).sum(axis=0) > 0.5)
+
+
+def _shared_sites(first: Indices, stop: Indices, others_first: Indices, others_stop: Indices) -> Indices:
+    """How many of each range's sites lie in other ranges, which rise and do not overlap."""
+    starts, before = np.r_[0, others_first], np.r_[0, 0, np.cumsum(others_stop - others_first)]
+
+    def covered(place: Indices) -> Indices:
+        last = np.searchsorted(starts, place, side="right") - 1
+        return np.minimum(before[last] + place - starts[last], before[last + 1])
+
+    return covered(stop) - covered(first)

@@ -1,0 +1,93 @@
+"""One chunk's part of the scan: windows of every size, the peaks among their scores, and the peaks' edges.
+
+The units are sites or, for blocks, tiles of sites. Nothing here knows the design.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudss.backend.arrays import Array, as_float, to_host
+from gpudss.backend.fusion import fused
+from gpudss.backend.operands import Counting, Stack, Table
+from gpudss.backend.scans import histogram, nonzero, running_sums
+from gpudss.kernels import scan as kernels
+
+HALO = 2 * kernels.LARGEST  # the units on either side that a window's fate and edges depend on
+LEAST_SCORE = 2.75
+BINS_A_SCORE, BINS = 128, 1280  # of the null's histogram
+_UNIT = 2.0**-20
+
+
+def _rows(pairs: list[tuple[float, float]]) -> tuple[NDArray[np.float64], ...]:
+    return tuple(np.array(column, np.float64)[:, None] for column in zip(*pairs, strict=True))
+
+
+_PARTS = _rows([(start / 8, (start + width) / 8) for width in (1, 2, 4) for start in range(9 - width)])
+_NO_LARGER = _rows([(1, -1), (1, 1), *((1 / 2, k) for k in range(-3, 3)), *((1 / 4, k) for k in range(-5, 5))])
+_LARGER = _rows([(2**scale, k) for scale in range(1, kernels.SCALES) for k in (-1, 0, 1)])
+_PROBES = np.arange(kernels.PROBES, dtype=np.float64)[:, None] - kernels.PROBES // 2
+_REACHES = 1.0, 1.0, 0.125, 0.0
+
+
+class Peaks(NamedTuple):
+    """Stretches that differ under the true labels."""
+
+    first: NDArray[np.int64]
+    stop: NDArray[np.int64]
+    score: NDArray[np.float64]
+    direction: NDArray[np.float64]  # (tested columns, peaks), of unit length
+
+    def take(self, index: Any) -> "Peaks":
+        return Peaks(*(values[..., index] for values in self))
+
+    @staticmethod
+    def joined(parts: "list[Peaks]") -> "Peaks":
+        return Peaks(*(np.concatenate(values, axis=-1) for values in zip(*parts, strict=True)))
+
+
+class _Scored(NamedTuple):
+    first: Table
+    stop: Table
+    score: Table
+    winner: Table
+
+
+class ScanWindows:
+    """One window for each unit. They are laid out from the `origins` (rising places, the first at most 0), so that
+    a chromosome has the same windows wherever it lies, and they end at gaps over `gap` bp."""
+
+    def __init__(self, keys: Array, origins: NDArray[np.int64], gap: int) -> None:
+        self._keys, size = Table(keys), keys.shape[0]
+        self._origins = Table(origins.astype(np.float64))
+        self._tracts = Table(as_float(nonzero(fused(kernels.starts_tract)(self._keys, Counting(size + 1), gap))))
+        self.first, self.stop = fused(kernels.window_edges)(Counting(size), self._origins, self._tracts)
+
+    def peaks(
+        self, score: Array, winner: Array, effects: tuple[Array, Array], own: slice
+    ) -> tuple[Peaks, NDArray[Any]]:
+        """The true labels' peaks among the windows `own`, and the histogram of the relabellings' peaks.
+
+        `score` is each window's best over all labellings. `winner` tells the labellings and directions apart, and is
+        1 or -1 for the true labels. `effects` are the single units' (columns, units) effects and their variances.
+        """
+        weighted = fused(kernels.weighted_effects)(Stack(effects[0]), effects[1])
+        sums = [running_sums(values, unit=_UNIT) for values in weighted]
+        windows = _Scored(*map(Table, (self.first, self.stop, score, winner)))
+        is_candidate = fused(kernels.above)(score, LEAST_SCORE)
+        places, rank = nonzero(is_candidate), running_sums(is_candidate, unit=1.0)
+        score = fused(kernels.even_score)(places, windows, sums, *_PARTS)
+        for rivals in _NO_LARGER, _LARGER:  # in this order, a large window that has lost hides no small one
+            score = fused(kernels.unbeaten)(places, score, Table(score), rank, windows, self._origins, *rivals)
+        true, bins = fused(kernels.outcome)(
+            places, score, windows.winner, (own.start, own.stop), BINS_A_SCORE, BINS - 1
+        )
+
+        found = fused(kernels.peak_windows)(nonzero(true), Table(places), Table(score), windows, self._tracts)
+        score, first, stop, *limits = found
+        for reach in _REACHES:
+            first, stop, *direction = fused(kernels.moved_edges)(first, stop, *limits, sums, self._keys, _PROBES, reach)
+        first, stop, score, *direction = map(to_host, (first, stop, score, *direction))
+        peaks = Peaks(first.astype(np.int64), stop.astype(np.int64), score, np.stack(direction))
+        return peaks, to_host(histogram(bins, BINS))

@@ -1,0 +1,99 @@
+"""The calibrated method's caller. The test has found every candidate region, so thresholds only choose among them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudss.backend.arrays import Array
+from gpudss.data.result import Result
+from gpudss.data.sites import Sites
+from gpudss.data.table import Rows, SiteTable
+from gpudss.options.thresholds import DELTA, FDR
+from gpudss.regions.assembly import agree
+from gpudss.regions.caller import Caller, Regions, best_first, region_rows, table_engine
+from gpudss.regions.candidates import concatenated, size, taken, within_blocks
+from gpudss.regions.sums import column_sums
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanCaller(Caller):
+    delta: float = DELTA
+    fdr: float = FDR
+    min_len: int = 0
+    min_cg: int = 3
+    dis_merge: int = 0
+
+    def check(self, given: Mapping[str, Any]) -> None:
+        """It follows any thresholds."""
+
+    def significant(self, table: SiteTable, columns: Mapping[str, Array]) -> Array:
+        return (columns["fdr"] <= self.fdr) & (abs(columns["diff"]) >= self.loci_delta)
+
+    def described(self, result: Result, rows: Rows) -> Regions:
+        found = region_rows(rows, rows) | {"qval": rows["fdr"], "direction": _direction(result, rows["stat"])}
+        return Regions(best_first(found | {name: rows[name] for name in (*_support(result), "name") if name in rows}))
+
+    def among_sites(self, result: Result) -> Regions:
+        sites, candidates = result.table.sites, dict(result.candidates)
+        significant = taken(candidates, candidates["q"] <= self.fdr)
+        found = self._chosen(significant, sites, self.delta)
+        smaller = len(self._chosen(significant, sites, 0.0)["q"]) - len(found["q"])
+        note = f"Regions that differ by less than {self.delta:g} are left out: --delta 0 would add {smaller:,}."
+
+        edges, diff = np.stack([found["first"], found["stop"]]), found["mu1"] - found["mu2"]
+        first, last = sites.places(edges[0]), sites.places(edges[1] - 1)
+        places = {"chr": first["chr"], "start": first["pos"], "end": last["pos"], "nCG": found["sites"]}
+        areas = column_sums(table_engine(result), result.table, edges, ("stat",))
+        rows = region_rows(places, areas | {name: found[name] for name in ("mu1", "mu2")})
+        rows |= {"qval": found["q"], "direction": _direction(result, diff)}
+        rows |= {name: found[name] for name in _support(result)}
+        rows["kind"] = np.array(["focal", "block"], dtype=object)[found["block"].astype(np.int64)]
+        rows |= {
+            f"diff.{end}": np.clip(diff + sign * found["margin"], -1, 1) for end, sign in (("lower", -1), ("upper", 1))
+        }
+        if "beyond" in found:
+            rows["beyond.shift"] = np.array(["no", "yes"], dtype=object)[found["beyond"].astype(np.int64)]
+        return Regions(best_first(rows), (note,) if smaller > 0 else ())
+
+    def _chosen(self, found: Rows, sites: Sites, delta: float) -> Rows:
+        """The blocks, and the focal regions that are not just parts of them, in the genome's order."""
+        blocks, focal = (self._passing(taken(found, found["block"] == kind), sites, delta) for kind in (True, False))
+        owner, stands_out = within_blocks(focal, blocks)
+        focal = taken(focal, (owner < 0) | stands_out)
+        return concatenated([blocks, focal])
+
+    def _passing(self, found: Rows, sites: Sites, delta: float) -> Rows:
+        if self.dis_merge and len(found["q"]):
+            found = _merged(found, sites, self.dis_merge)
+        length = sites.pos[found["stop"] - 1].astype(np.int64) - sites.pos[found["first"]] + 1
+        return taken(found, (size(found) >= delta) & (length >= self.min_len) & (found["sites"] >= self.min_cg))
+
+
+def _merged(found: Rows, sites: Sites, distance: int) -> Rows:
+    """Neighbours in one direction as one row, whose levels and margin are their means over its sites."""
+    apart = sites.keys_at(found["first"][1:]) - sites.keys_at(found["stop"][:-1] - 1) > distance
+    starts = np.flatnonzero(np.r_[True, apart | ~agree(found["direction"])])
+
+    def combined(name: str, values: NDArray[Any]) -> NDArray[Any]:
+        if name in ("mu1", "mu2", "margin"):
+            return np.add.reduceat(values * found["sites"], starts) / np.add.reduceat(found["sites"], starts)
+        if name.startswith(("sites", "reads")):
+            return np.add.reduceat(values, starts)
+        if name.startswith(("stop", "covered")):
+            return np.maximum.reduceat(values, starts)
+        return np.minimum.reduceat(values, starts) if name == "q" else values[..., starts]
+
+    return {name: combined(name, values) for name, values in found.items()}
+
+
+def _support(result: Result) -> list[str]:
+    return [f"{kind}{end}" for kind in ("reads", "covered") for end in result.question.support]
+
+
+def _direction(result: Result, signed: NDArray[np.float64]) -> NDArray[Any]:
+    question = result.question
+    words = [f"higher in {label}" for label in question.labels] if question.signed else ["differs"] * 2
+    return np.array(words, dtype=object)[(signed < 0).astype(np.int64)]
