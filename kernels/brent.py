@@ -7,9 +7,11 @@ import math
 
 from gpudss.kernels import Ops, Value
 from gpudss.kernels.common import clip, with_sign
+from gpudss.kernels.dispersion import HIGHEST, LOWEST, TOLERANCE
 
-GOLDEN = (3.0 - math.sqrt(5.0)) / 2.0
+_GOLDEN = (3.0 - math.sqrt(5.0)) / 2.0
 _LEAST_STEP = 1e-3 / 3.0
+_STEPS = 6
 
 
 def _log_gamma(xp: Ops, z: Value) -> Value:
@@ -21,7 +23,7 @@ def _log_gamma(xp: Ops, z: Value) -> Value:
     return (far - 0.5) * xp.log(far) - far + series - xp.log(outer * (outer + 2.0))
 
 
-def log_likelihood(xp: Ops, x: Value, n: Value, mu: Value, t: Value) -> Value:
+def _log_likelihood(xp: Ops, x: Value, n: Value, mu: Value, t: Value) -> Value:
     """One cell's beta-binomial log likelihood, less what does not depend on t."""
     s = xp.exp(-t) - 1.0
     a = clip(xp, mu, 1e-9, 1.0 - 1e-9) * s
@@ -29,11 +31,7 @@ def log_likelihood(xp: Ops, x: Value, n: Value, mu: Value, t: Value) -> Value:
     return a_part + b_part - s_part
 
 
-def cost(xp: Ops, likelihood: Value, t: Value, m0: Value, precision: Value) -> Value:
-    return 0.5 * precision * (t - m0) * (t - m0) - likelihood
-
-
-def step(
+def _step(
     xp: Ops, a: Value, b: Value, x: Value, w: Value, v: Value, fx: Value, fw: Value, fv: Value, d: Value, e: Value,
     u: Value, fu: Value,
 ) -> tuple[Value, ...]:  # fmt: skip
@@ -57,5 +55,22 @@ def step(
     parabolic = ((x - w) * near - (x - v) * far) / (2.0 * (far - near))  # NaN or infinite fails every test below
     fits = (xp.abs(e) > _LEAST_STEP) & (xp.abs(parabolic) < 0.5 * xp.abs(e)) & (x + parabolic > a) & (x + parabolic < b)
     wider = xp.where(2.0 * x < a + b, b, a) - x
-    d, e = xp.where(fits, parabolic, GOLDEN * wider), xp.where(fits, d, wider)
+    d, e = xp.where(fits, parabolic, _GOLDEN * wider), xp.where(fits, d, wider)
     return a, b, x, w, v, fx, fw, fv, d, e, xp.minimum(x + with_sign(xp, xp.maximum(xp.abs(d), _LEAST_STEP), d), -0.01)
+
+
+def start_for_newton(xp: Ops, x: Value, n: Value, mu: Value, m0: Value, precision: Value) -> tuple[Value, ...]:
+    """The state from which Newton's method goes on, once Brent's has left only one mode in its bracket."""
+
+    def cost(t: Value) -> Value:
+        return 0.5 * precision * (t - m0) * (t - m0) - xp.total(_log_likelihood(xp, x, n, mu, t))
+
+    high = math.log(0.99)
+    first = LOWEST + _GOLDEN * (high - LOWEST)
+    stride, zero = _GOLDEN * (high - first), 0.0 * precision
+    a, b, t, *rest = (zero + value for value in (LOWEST, high, first, stride, high - first, first + stride))
+    state = (a, b, t, t, t, *[cost(t)] * 3, *rest)
+    for _ in range(_STEPS):
+        state = _step(xp, *state, cost(state[-1]))  # type: ignore[call-arg]
+    a, b, t = state[:3]
+    return clip(xp, t, LOWEST, HIGHEST), a - TOLERANCE, b + TOLERANCE, t

@@ -31,7 +31,7 @@ def _rising(z: Value, count: Value) -> tuple[Value, Value, Value, Value]:
     return far_after * inverse, digamma_after - digamma, far * inverse_after, trigamma_after - trigamma
 
 
-def likelihood_slopes(xp: Ops, x: Value, n: Value, mu: Value, s: Value) -> tuple[Value, Value]:
+def _likelihood_slopes(xp: Ops, x: Value, n: Value, mu: Value, s: Value) -> tuple[Value, Value]:
     """The first two derivatives of one cell's log likelihood in s = 1 / dispersion - 1."""
     mu = clip(xp, mu, 1e-9, 1.0 - 1e-9)
     nu = 1.0 - mu
@@ -42,11 +42,19 @@ def likelihood_slopes(xp: Ops, x: Value, n: Value, mu: Value, s: Value) -> tuple
     return first, mu * mu * a_second + nu * nu * b_second - s_second
 
 
-def newton_step(
-    xp: Ops, t: Value, s: Value, below: Value, above: Value, bend: Value, first: Value, second: Value, m0: Value,
+def _newton_step(
+    xp: Ops,
+    cells: tuple[Value, Value, Value],
+    t: Value,
+    below: Value,
+    above: Value,
+    bend: Value,
+    m0: Value,
     precision: Value,
-) -> tuple[Value, Value, Value, Value, Value]:  # fmt: skip
-    """The next t and s; the bracket around the optimum, which closes when the search has ended; and the curvature."""
+) -> tuple[Value, Value, Value, Value]:
+    """The next t; the bracket around the optimum, which closes when the search has ended; and the curvature."""
+    s = xp.exp(-t) - 1.0
+    first, second = map(xp.total, _likelihood_slopes(xp, *cells, s))
     slope = -(s + 1.0) * first - (t - m0) * precision
     searching = below < above
     bend = xp.where(searching, precision - (s + 1.0) * ((s + 1.0) * second + first), bend)
@@ -56,4 +64,16 @@ def newton_step(
     done = xp.abs(newton - t) <= TOLERANCE * xp.minimum(-t, 1.0)
     halfway = 0.5 * (xp.maximum(below, LOWEST) + xp.minimum(above, HIGHEST))
     t = xp.where(searching, xp.where(done | ((newton > below) & (newton < above)), newton, halfway), t)
-    return t, xp.exp(-t) - 1.0, xp.where(done, t, below), xp.where(done, t, above), bend
+    return t, xp.where(done, t, below), xp.where(done, t, above), bend
+
+
+def newton_round(
+    xp: Ops, x: Value, n: Value, mu: Value, t: Value, below: Value, above: Value, bend: Value, m0: Value,
+    precision: Value,
+) -> tuple[Value, ...]:  # fmt: skip
+    """After three steps: the dispersion, whether it may have a second mode, whether it still moves, and the state."""
+    for _ in range(3):
+        t, below, above, bend = _newton_step(xp, (x, n, mu), t, below, above, bend, m0, precision)
+    # A second mode needs a likelihood whose convexity nearly cancels the prior's bend, or reaches the upper end.
+    doubtful = (bend < 0.5 * precision) | ((t > -1.0) & (bend < 2.0 * precision)) | (t >= HIGHEST)
+    return xp.exp(t), doubtful, below < above, t, below, above, bend

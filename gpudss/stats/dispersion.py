@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from gpudss.backend.arrays import Array, beside, namespace, to_host
 from gpudss.backend.fusion import fused
-from gpudss.backend.scans import sort
+from gpudss.backend.scans import nonzero, sort
 from gpudss.kernels import brent
 from gpudss.kernels import dispersion as kernels
 
-_MOST_STEPS = 60  # bisection alone would need under 30
-_BRENT_STEPS = 6
+_MOST_ROUNDS = 20  # of three steps each; bisection alone would need under 30 steps
 _Arrays = tuple[Array, ...]
 
 
@@ -27,10 +26,12 @@ class Prior(NamedTuple):
         return math.exp(min(self.mean, kernels.HIGHEST))
 
 
-def estimate_prior(parts: Sequence[Array], sites: int) -> Prior:
-    """The prior from the moment estimates of log dispersion at `sites` deep sites; `parts` holds the finite ones."""
+def estimate_prior(parts: Sequence[Array]) -> Prior:
+    """The prior from the moment estimates of log dispersion at deep sites, of which the finite ones count."""
     xp = namespace(parts[0])
     values = sort(xp.concat(list(parts)))
+    sites = values.shape[0]
+    values = values[int(xp.count_nonzero(values == -math.inf)) : sites]
     last = values.shape[0] - 1
     if sites < 50 or last < 0:
         return Prior()
@@ -45,58 +46,22 @@ def shrunken_dispersion(x: Array, n: Array, mu: Array, prior: Prior, *, as_dss: 
 
     Of two modes, it is the one uphill of the prior's mean or, with `as_dss`, the one that R's optimiser finds.
     """
-    xp, data = namespace(n), (x, n, mu)
-    t = min(max(prior.mean, kernels.LOWEST), kernels.HIGHEST)
-    start = _filled(n, t, math.expm1(-t), kernels.LOWEST - 1.0, 1.0, 0.0)
-    t, bend = _search(data, start, prior, _MOST_STEPS)
-    if as_dss:
-        # A second mode needs a likelihood whose convexity nearly cancels the prior's bend, or reaches the upper end.
-        doubtful = (bend < 0.5 * prior.sd**-2) | ((t > -1.0) & (bend < 2.0 * prior.sd**-2)) | (t >= kernels.HIGHEST)
-        if (index := xp.nonzero(doubtful)[0]).shape[0]:
-            data = _taken(data, index)
-            t[doubtful] = _search(data, _after_brent(data, prior), prior, _MOST_STEPS)[0]
-    return xp.exp(t)
+    t, data = min(max(prior.mean, kernels.LOWEST), kernels.HIGHEST), (x, n, mu)
+    phi, doubtful = _search(data, (t, kernels.LOWEST - 1.0, 1.0, 0.0), prior)
+    if as_dss and (index := nonzero(doubtful)).shape[0]:
+        data = _taken(data, index)
+        start = fused(brent.start_for_newton)(*data, prior.mean, prior.sd**-2)
+        phi[doubtful] = _search(data, start, prior)[0]
+    return phi
 
 
-def _filled(like: Array, *values: float) -> _Arrays:
-    xp = namespace(like)
-    return tuple(xp.full(like.shape[-1], value, dtype=xp.float64, device=like.device) for value in values)
-
-
-def _taken(arrays: _Arrays, index: Array) -> _Arrays:
+def _taken(arrays: Sequence[Array], index: Array) -> _Arrays:
     return tuple(namespace(index).take(array, index, axis=-1) for array in arrays)
 
 
-def _search(data: _Arrays, state: _Arrays, prior: Prior, steps: int) -> tuple[Array, Array]:
-    """Newton steps on every site until most have settled, then on the stragglers alone. Gives t and its curvature."""
-    xp = namespace(state[0])
-    for left in reversed(range(steps)):
-        slopes = fused(kernels.likelihood_slopes, summed=True)(*data, state[1])
-        t, _, below, above, bend = state = fused(kernels.newton_step)(*state, *slopes, prior.mean, prior.sd**-2)
-        moving = below < above
-        if not (count := int(xp.count_nonzero(moving))):
-            break
-        if left and count < 0.7 * t.shape[0]:
-            index = xp.nonzero(moving)[0]
-            t[moving], bend[moving] = _search(_taken(data, index), _taken(state, index), prior, left)
-            break
-    return t, bend
-
-
-def _after_brent(data: _Arrays, prior: Prior) -> _Arrays:
-    """A start for Newton's method, once Brent's has left only one mode in its bracket."""
-
-    def cost(t: Array) -> Array:
-        return fused(brent.cost)(fused(brent.log_likelihood, summed=True)(*data, t), t, prior.mean, prior.sd**-2)
-
-    low, high = kernels.LOWEST, math.log(0.99)
-    first = low + brent.GOLDEN * (high - low)
-    step = brent.GOLDEN * (high - first)
-    a, b, t, *rest = _filled(data[0], low, high, first, step, high - first, first + step)
-    state = (a, b, t, t, t, *[cost(t)] * 3, *rest)
-    for _ in range(_BRENT_STEPS):
-        state = fused(brent.step)(*state, cost(state[-1]))
-    a, b, t = state[:3]
-    xp = namespace(t)
-    t = xp.minimum(xp.maximum(t, low), kernels.HIGHEST)  # for CuPy, the compatibility layer's clip waits four times
-    return t, xp.expm1(-t), a - kernels.TOLERANCE, b + kernels.TOLERANCE, t
+def _search(data: _Arrays, state: Sequence[Array], prior: Prior, rounds: int = _MOST_ROUNDS) -> tuple[Array, Array]:
+    """A round of Newton steps, then more on the sites that have not settled. Gives the dispersion and its doubt."""
+    phi, doubtful, moving, *state = fused(kernels.newton_round)(*data, *state, prior.mean, prior.sd**-2)
+    if rounds > 1 and (index := nonzero(moving)).shape[0]:
+        phi[moving], doubtful[moving] = _search(_taken(data, index), _taken(state, index), prior, rounds - 1)
+    return phi, doubtful

@@ -1,101 +1,135 @@
-"""Benjamini and Hochberg's adjustment, one band of p-values at a time, from the largest down."""
+"""Benjamini and Hochberg's adjustment, in bands of p-values that threads sort, from the largest down."""
 
-import itertools
+import math
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, beside, namespace, to_host
-from gpudss.backend.scans import count_below, sort, suffix_minimum
+from gpudss.backend.arrays import Array, beside, is_device_array, namespace, to_host
+from gpudss.backend.fusion import fused
+from gpudss.backend.operands import Counting, Table
+from gpudss.backend.scans import count_below, nonzero, sort, suffix_minimum
+from gpudss.kernels import fdr as kernels
 from gpudss.options.thresholds import FDR
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.engine import Engine
+from gpudss.runtime.threads import threaded_map
 
-_BYTES_TO_SORT = 48  # for each p-value of a band
-_LEAST_BAND, _MOST_BAND = 100_000, 1 << 23
+_BYTES_TO_SORT, _STEP_BYTES = 48, 32  # for each p-value of a band; for each step, while steps are joined
+_LEAST_BAND, _CPU_BAND = 100_000, 1 << 18
 
 
-class Steps(NamedTuple):
-    """The adjustment as a step function: a p-value takes the `fdr` of the first of `pvals` that is not below it."""
+class _Steps(NamedTuple):
+    """The adjustment over (bottom, top]: a p-value takes the `fdr` of the first of `pvals` that is not below it."""
 
     pvals: Array
     fdr: Array
+    bottom: float
+    top: float
 
-    def adjust(self, pvals: Array) -> Array:
-        """Right for p-values in the band, and NaN for NaN."""
-        xp, steps = namespace(pvals), self.pvals.shape[0]
-        return xp.take(self.fdr, count_below(self.pvals[: steps - 1], pvals)) + 0.0 * pvals
+    def adjusted(self, pvals: Array, elsewhere: Array = math.nan) -> tuple[Array, Array]:
+        """The adjusted values, with `elsewhere` out of range; and which in range are significant."""
+        tables = count_below(self.pvals, pvals), Table(self.fdr)
+        found: tuple[Array, Array] = fused(kernels.adjusted)(pvals, elsewhere, *tables, *self[2:], FDR)
+        return found
 
 
-def band_steps(inside: Array, top: float, up_to_top: int, below: int, tests: int, ceiling: float) -> Steps:
-    """The steps of a band, from the p-values strictly `inside` it.
-
-    Of all the `tests`, `below` lie under the band and `up_to_top` are at most its upper end `top`. `ceiling` is the
-    least adjusted value of the bands above.
-    """
-    xp = namespace(inside)
-    pvals = sort(xp.concat([inside, beside([top], inside)]))
-    fdr = pvals / xp.arange(below + 1, below + 1 + pvals.shape[0], dtype=xp.float64, device=pvals.device)
-    fdr *= tests
-    fdr[-1] = min(top * tests / max(up_to_top, 1), ceiling)
-    steps = xp.nonzero(fdr == suffix_minimum(fdr))[0]
-    return Steps(xp.take(pvals, steps), xp.take(fdr, steps))
+def _steps(inside: Sequence[Array], bottom: float, top: float, below: int, up_to_top: int, tests: int) -> _Steps:
+    """From the p-values strictly inside a band. Of the `tests`, `below` lie under it, and `up_to_top` not above it."""
+    xp = namespace(inside[0])
+    pvals = sort(xp.concat([*inside, beside([top], inside[0])]))
+    fdr = fused(kernels.over_rank)(pvals, Counting(pvals.shape[0]), top, below, max(up_to_top, 1), tests)
+    steps = nonzero(fdr == suffix_minimum(fdr))
+    return _Steps(xp.take(pvals, steps), xp.take(fdr, steps), bottom, top)
 
 
 def benjamini_hochberg(pvals: Array) -> Array:
     """Adjusted p-values, all in one band. NaN is no test, and stays NaN."""
-    xp = namespace(pvals)
-    tests = int(xp.count_nonzero(pvals <= 1.0))
-    return band_steps(pvals[pvals < 1.0], 1.0, tests, 0, tests, 1.0).adjust(pvals)
+    tests = int(namespace(pvals).count_nonzero(pvals <= 1.0))
+    return _steps([pvals[pvals < 1.0]], -1.0, 1.0, 0, tests, tests).adjusted(pvals)[0]
 
 
 def false_discovery_rates(engine: Engine, pvals: Array) -> tuple[Array, int]:
-    """Benjamini-Hochberg over all sites at once, and how many are significant at the default rate."""
-    run = partial(engine.run, "fdr", width=8, counts=False)
+    """The adjustment over all sites within the memory budget, and how many are significant at the default rate."""
+    run = partial(engine.run, "fdr", width=4, counts=False)
     columns: dict[str, Array] = {}
-    ceiling, significant = 1.0, 0
-    for top, bottom in itertools.pairwise(_band_edges(engine, pvals)):
-        _, parts = run(partial(_gather, bottom=bottom, top=top), reads={"pval": pvals})
-        below, up_to_top, tests = np.sum([counts for counts, _ in parts], axis=0).tolist()
-        with engine.timed("fdr"), engine.device.active():
-            inside = namespace(parts[0][1]).concat([values for _, values in parts])
-            del parts
-            steps = band_steps(inside, top, up_to_top, below, tests, ceiling)
-            ceiling = float(steps.fdr[0])
-        adjust = partial(_adjust, steps=steps, bottom=bottom, top=top)
-        columns, found = run(adjust, reads={"pval": pvals} | columns, into=columns)
+    significant = 0
+    for steps in _joined(_band_steps(engine, pvals), engine):
+        columns, found = run(partial(_adjust, steps=steps), reads={"pval": pvals} | columns, into=columns)
         significant += sum(found)
     return columns["fdr"], significant
 
 
+def _band_steps(engine: Engine, pvals: Array) -> Generator[_Steps, None, None]:
+    """Each chunk is sorted once, so a band is a piece of each."""
+    edges = _band_edges(engine, pvals)
+
+    def keep(summary: tuple[Array, NDArray[np.int64]]) -> tuple[Array, NDArray[np.int64]]:
+        rising, cuts = summary
+        return rising if is_device_array(rising) else engine.budget.keep(rising), cuts
+
+    _, chunks = engine.run(
+        "fdr", partial(_sorted, edges=edges), width=4, reads={"pval": pvals}, counts=False, fold=keep
+    )
+    up_to = np.sum([cuts[1] for _, cuts in chunks], axis=0).tolist()
+
+    def band(k: int) -> _Steps:
+        with engine.device.active():
+            inside = [rising[int(cuts[1, k]) : int(cuts[0, k + 1])] for rising, cuts in chunks]
+            return _steps(inside, edges[k], edges[k + 1], up_to[k], up_to[k + 1], up_to[-1])
+
+    yield from threaded_map(
+        band, reversed(range(len(edges) - 1)), engine.budget.threads if engine.device.is_host else 1
+    )
+
+
+def _joined(bands: Generator[_Steps, None, None], engine: Engine) -> Iterator[_Steps]:
+    """Falling bands made one, as many at a time as fit. Nothing is adjusted to more than a larger p-value is."""
+    room, ceiling, held = _room(engine) // 2, 1.0, []
+    for band in bands:
+        with engine.timed("fdr"), engine.device.active():
+            held.append(band._replace(fdr=fused(kernels.capped)(band.fdr, ceiling)))
+            ceiling = float(held[-1].fdr[0])
+            if band.bottom >= 0.0 and _STEP_BYTES * sum(part.pvals.shape[0] for part in held) < room:
+                continue
+            pvals, fdr, _, tops = zip(*reversed(held), strict=True)
+            xp, held = namespace(band.fdr), []
+            steps = _Steps(xp.concat(pvals), xp.concat(fdr), band.bottom, tops[-1])
+        if band.bottom < 0.0:
+            bands.close()  # frees the sorted chunks before the adjusted values need their room
+        yield steps
+
+
+def _room(engine: Engine) -> int:
+    return engine.budget.spare if engine.device.is_host else engine.device.free_bytes()
+
+
 def _band_edges(engine: Engine, pvals: Array) -> list[float]:
-    """From 1 down to below 0, with few enough p-values between neighbours to sort them."""
-    size, device = len(engine.sites), engine.device
-    most = min(engine.budget.spare // _BYTES_TO_SORT, _MOST_BAND)
-    bands = -(-size // max(most if device.is_host else device.free_bytes() // _BYTES_TO_SORT, _LEAST_BAND))
-    if bands < 2:
-        return [1.0, -1.0]
-    _, parts = engine.run("fdr", partial(_sample, stride=101), width=1, reads={"pval": pvals}, counts=False)
+    """From below 0 up to 1, with few enough p-values between neighbours to sort them."""
+    most = _room(engine) // (2 * _BYTES_TO_SORT)
+    most = min(most // engine.budget.threads, _CPU_BAND) if engine.device.is_host else most
+    if (bands := -(-len(engine.sites) // max(most, _LEAST_BAND))) < 2:
+        return [-1.0, 1.0]
+    _, parts = engine.run("fdr", _sample, width=1, reads={"pval": pvals}, counts=False)
     sample = np.sort(np.concatenate([[1.0], *parts]))
     sample = sample[~np.isnan(sample)]
-    return sorted({-1.0, 1.0, *sample[len(sample) * np.arange(1, bands) // bands].tolist()}, reverse=True)
+    return sorted({-1.0, 1.0, *sample[len(sample) * np.arange(1, bands) // bands].tolist()})
 
 
-def _sample(chunk: Chunk, *, stride: int) -> Outcome:
-    return {}, to_host(chunk["pval"][::stride]).copy()
+def _sample(chunk: Chunk) -> Outcome:
+    return {}, to_host(chunk["pval"][::401]).copy()
 
 
-def _gather(chunk: Chunk, *, bottom: float, top: float) -> Outcome:
-    xp, pvals = namespace(chunk.keys), chunk["pval"]
-    counts = to_host(xp.stack([xp.count_nonzero(pvals <= edge) for edge in (bottom, top, 1.0)]))
-    return {}, (counts, pvals[(pvals > bottom) & (pvals < top)])
+def _sorted(chunk: Chunk, *, edges: Sequence[float]) -> Outcome:
+    """The p-values in order, and how many lie below each edge and up to it."""
+    rising = sort(fused(kernels.untested_last)(chunk["pval"]))
+    cuts = count_below(rising, beside([*edges, *np.nextafter(edges, 2.0)], rising))
+    return {}, (rising, to_host(cuts).reshape(2, -1))
 
 
-def _adjust(chunk: Chunk, *, steps: Steps, bottom: float, top: float) -> Outcome:
-    xp, pvals = namespace(chunk.keys), chunk["pval"]
-    inside = (pvals > bottom) & (pvals <= top)
-    found = steps.adjust(pvals[inside])
-    fdr = xp.asarray(chunk["fdr"], copy=True) if "fdr" in chunk.arrays else xp.full_like(pvals, xp.nan)
-    fdr[inside] = found
-    return {"fdr": fdr}, int(xp.count_nonzero(found <= FDR))
+def _adjust(chunk: Chunk, *, steps: _Steps) -> Outcome:
+    fdr, significant = steps.adjusted(chunk["pval"], chunk.arrays.get("fdr", math.nan))
+    return {"fdr": fdr}, int(namespace(fdr).count_nonzero(significant))

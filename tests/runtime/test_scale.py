@@ -117,7 +117,7 @@ def test_the_fdr_in_bands_is_that_of_one_sort(monkeypatch, band):
         np.concatenate([rng.random(6000) ** 4, [0.0] * 900, [1.0] * 900, [0.01] * 2000, [np.nan] * 200])
     )
     monkeypatch.setattr(adjustment, "_LEAST_BAND", band)
-    monkeypatch.setattr(adjustment, "_MOST_BAND", band)
+    monkeypatch.setattr(adjustment, "_CPU_BAND", band)
     engine = Engine(
         Sites.from_keys(["chr1"], np.arange(1, len(pvals) + 1)), None, 0, Execution(device="cpu", chunk_sites=1111)
     )

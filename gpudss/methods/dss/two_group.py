@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudss.backend.arrays import Array, as_float, namespace, to_host
+from gpudss.backend.arrays import Array, namespace
 from gpudss.backend.fusion import fused
+from gpudss.backend.operands import Deferred, deferred
+from gpudss.backend.scans import running_sums
 from gpudss.design.model import Design, Hypothesis
 from gpudss.errors import InputError
 from gpudss.kernels import two_group as kernels
@@ -44,11 +46,11 @@ class TwoGroupFit(Fit):
         width = 6 * sum(sizes) + 30
 
         mask, parts = engine.run("filter", model.survey, width=width, reach=model.filter_span // 2)
-        kept, ratios1, cells1, ratios2, cells2, *deep = np.sum([part.totals for part in parts], axis=0).tolist()
+        kept, ratios1, cells1, ratios2, cells2 = np.sum([part.totals for part in parts], axis=0).tolist()
         means = ratios1 / max(cells1, 1), ratios2 / max(cells2, 1)
         with engine.timed("prior"), engine.device.active():
             priors = [
-                estimate_prior([part.moments[k] for part in parts], deep[k]) if rows.stop - rows.start > 1 else Prior()
+                estimate_prior([part.moments[k] for part in parts]) if rows.stop - rows.start > 1 else Prior()
                 for k, rows in enumerate(model.pools)
             ]
         del parts
@@ -72,7 +74,7 @@ class TwoGroupFit(Fit):
 class Filtered(NamedTuple):
     """What the first pass learns from a chunk's kept sites."""
 
-    totals: np.ndarray  # their number; each group's sum of ratios and its covered cells; each pool's deep sites
+    totals: np.ndarray  # their number; each group's sum of ratios and its covered cells
     moments: list[Array]  # for each pool, the log moment estimates of dispersion at deep sites
 
 
@@ -94,87 +96,84 @@ class TwoGroups:
 
     def survey(self, chunk: Chunk) -> Outcome:
         """The coverage filter, and the summaries behind the overall means and the priors."""
-        xp, x, n = namespace(chunk.keys), as_float(chunk["x"]), as_float(chunk["n"])
-        windows = Windows(chunk.keys, self.filter_span, chunk.own)
-        reads, ratios, covered, shallow = zip(
-            *(fused(kernels.ratio_summary, summed=True)(x[rows, :], n[rows, :]) for rows in self.groups), strict=True
+        xp, own = namespace(chunk.keys), chunk.own
+
+        def surveyed(rows: slice) -> tuple[Array, ...]:
+            found: tuple[Array, ...] = fused(kernels.group_survey)(*_counts(chunk, rows), rows.stop - rows.start)
+            return found
+
+        reads, ratios, covered, moments = zip(*map(surveyed, self.groups), strict=True)
+        moments = (surveyed(self.pools[0])[-1],) if self.equal_disp else moments
+        near = _Windows(chunk.keys, self.filter_span, own)
+        values = [part[own] for pair in zip(ratios, covered, strict=True) for part in pair]
+        kept, *found = fused(kernels.coverage_filter)(
+            [near.sum(part) for part in reads], self.sizes, values, [moment[own] for moment in moments]
         )
-        kept = (windows.sum(reads[0]) > 2 * self.sizes[0]) & (windows.sum(reads[1]) > 2 * self.sizes[1])
-        share = as_float(kept)
-        totals = [share, *(share * values[chunk.own] for pair in zip(ratios, covered, strict=True) for values in pair)]
-        moments = []
-        for rows, lacking in zip(self.pools, [shallow[0] + shallow[1]] if self.equal_disp else shallow, strict=True):
-            deep = kept & (lacking[chunk.own] == 0.0)
-            totals.append(as_float(deep))
-            moments.append(_log_moments(x[rows, chunk.own], n[rows, chunk.own], deep))
-        return {"kept": kept}, Filtered(to_host(xp.stack([xp.sum(values) for values in totals])), moments)
+        deep = [moment[moment == moment] for moment in found[len(values) :]]
+        totals = [int(xp.count_nonzero(kept)), *(float(xp.sum(part)) for part in found[: len(values)])]
+        return {"kept": kept}, Filtered(np.array(totals), deep)
 
     def disperse(self, chunk: Chunk, *, means: Sequence[float], priors: Sequence[Prior]) -> Outcome:
         """Each group's dispersion, and the sum of its cells' weights."""
         kept = chunk.where(chunk["kept"])
-        xp, x, n, own = namespace(kept.keys), as_float(kept["x"]), as_float(kept["n"]), kept.own
-        windows = Windows(kept.keys, self.span, own)
-        reads = [xp.sum(n[rows, :], axis=0) for rows in self.groups]
-        levels = [
-            self._level(xp.sum(x[rows, :], axis=0), total, windows, mean, size)
-            for rows, total, mean, size in zip(self.groups, reads, means, self.sizes, strict=True)
-        ]
+        xp, own, windows = namespace(kept.keys), kept.own, _Windows(kept.keys, self.span, kept.own)
+        sums = [fused(kernels.group_reads)(*_counts(kept, rows)) for rows in self.groups]
+        levels = [self._level(g, *map(windows.sum, sums[g]), windows, means[g]) for g in (0, 1)]
+        reads = [total[own] for _, total in sums]
         if self.equal_disp:
-            cells = [xp.broadcast_to(level, (size, kept.size)) for level, size in zip(levels, self.sizes, strict=True)]
-            levels, reads = [xp.concat(cells)], [reads[0] + reads[1]]
+            sample = np.zeros((sum(self.sizes), 1))  # gives the kernel its rows
+            levels, reads = [fused(kernels.own_group)(*levels, sample + self.sizes[0])], [reads[0] + reads[1]]
         found = [
-            xp.where(
-                total[own] > 0.0,
-                shrunken_dispersion(x[rows, own], n[rows, own], level, prior, as_dss=True),
-                prior.typical,
-            )
+            (shrunken_dispersion(*_counts(kept, rows, own), level, prior, as_dss=True), total, prior.typical)
             for rows, level, total, prior in zip(self.pools, levels, reads, priors, strict=True)
         ]
-        phi = found[0], found[-1]
-        weights = [fused(kernels.read_weight, summed=True)(n[self.groups[g], own], phi[g]) for g in (0, 1)]
-        return kept.restore({"phi1": phi[0], "phi2": phi[1]}), to_host(xp.stack([xp.sum(w) for w in weights]))
+        (phi1, first), (phi2, second) = (
+            fused(kernels.group_dispersion)(kept["n"][rows, own], *pool)
+            for rows, pool in zip(self.groups, (found[0], found[-1]), strict=True)
+        )
+        return kept.restore({"phi1": phi1, "phi2": phi2}), (float(xp.sum(first)), float(xp.sum(second)))
 
     def test(self, chunk: Chunk, *, means: Sequence[float], mean_weights: Sequence[float]) -> Outcome:
         """The Wald test. Its summary is the number of sites tested."""
-        xp, mask = namespace(chunk.keys), chunk["kept"]
-        if not self.span:
-            for rows in self.groups:
-                mask = mask & (xp.max(chunk["n"][rows, :], axis=0) > 0)
+        mask = chunk["kept"] if self.span else fused(kernels.both_have_reads)(chunk["kept"], chunk["n"], self.sizes[0])
         kept = chunk.where(mask)
-        windows = Windows(kept.keys, self.span)
+        windows = _Windows(kept.keys, self.span, slice(None))
         pairs = Pairs(kept.keys, windows.edges, self.span) if self.span else None
         (mu1, first), (mu2, second) = (
             self._level_and_variance(kept, g, windows, pairs, means[g], 1.0 / mean_weights[g]) for g in (0, 1)
         )
-        variance = fused(kernels.bounded_variance)(first, second, self.span > 0)
-        diff, se, stat, pval = fused(kernels.wald)(mu1, mu2, variance)
-        return kept.restore(
-            {"mu1": mu1, "mu2": mu2, "diff": diff, "diff.se": se, "stat": stat, "pval": pval}
-        ), kept.size
+        found = mu1, mu2, *fused(kernels.bounded_wald)(mu1, mu2, first, second, self.span > 0)
+        names = "mu1", "mu2", "diff", "diff.se", "stat", "pval"
+        return kept.restore({name: values[kept.own] for name, values in zip(names, found, strict=True)}), kept.size
 
-    def _level(self, x: Array, n: Array, windows: Windows, mean: float, size: int) -> Array:
-        pseudo = 0.4 if size == 1 and self.span else 1.0
-        return fused(kernels.level)(windows.sum(x), windows.sum(n), windows.size, pseudo, mean)
+    def _level(self, group: int, x: Any, n: Any, windows: "_Windows", mean: float) -> Array:
+        pseudo = 0.4 if self.sizes[group] == 1 and self.span else 1.0
+        return fused(kernels.level)(x, n, windows.size, pseudo, mean)
 
     def _level_and_variance(
-        self, kept: Chunk, group: int, windows: Windows, pairs: Pairs | None, mean: float, scale: float
-    ) -> tuple[Array, Array]:
-        rows, phi, size = self.groups[group], kept[f"phi{group + 1}"], self.sizes[group]
-        n, added = as_float(kept["n"][rows, :]), 1.0 / size if self.span else 0.0
-        methylated, total, spread = fused(kernels.weighted_sums, summed=True)(kept["x"][rows, :], n, phi, scale, added)
-        mu = self._level(methylated, total, windows, mean, size)
+        self, kept: Chunk, group: int, windows: "_Windows", pairs: Pairs | None, mean: float, scale: float
+    ) -> tuple[Array, Deferred]:
+        (x, n), phi = _counts(kept, self.groups[group]), kept[f"phi{group + 1}"]
+        added = 1.0 / self.sizes[group] if self.span else 0.0
+        methylated, total, spread = fused(kernels.weighted_sums)(x, n, phi, scale, added)
+        mu = self._level(group, windows.sum(methylated), reads := windows.sum(total), windows, mean)
         if pairs is None:
-            variance = fused(kernels.site_variance)(mu, spread, total)
-        else:
-            paired = pairs.sum(fused(kernels.covariance_load)(n, phi, mu, scale, added))
-            variance = fused(kernels.smoothed_variance)(mu, spread, paired, windows.sum(total + 1.0), windows.size)
-        return mu[kept.own], variance[kept.own]
+            return mu, deferred(kernels.site_variance)(mu, spread, total)
+        paired = pairs.sum(fused(kernels.covariance_load)(n, phi, mu, scale, added))
+        return mu, deferred(kernels.smoothed_variance)(mu, spread, paired, reads, windows.size)
 
 
-def _log_moments(x: Array, n: Array, deep: Array) -> Array:
-    """log(v / (m (1 - m))) at the deep sites whose ratios are not all equal; single precision halves the summary."""
-    xp, samples = namespace(n), n.shape[0]
-    first = fused(kernels.ratio)(x[0, :], n[0, :])
-    total, squares = fused(kernels.ratio_deviations, summed=True)(x, n, first)
-    estimates = fused(kernels.log_moment)(first, total, squares, max(samples, 2))
-    return xp.astype(estimates[deep & (squares > 0.0)], xp.float32)
+def _counts(chunk: Chunk, rows: slice, sites: slice = slice(None)) -> tuple[Array, Array]:
+    return chunk["x"][rows, sites], chunk["n"][rows, sites]
+
+
+class _Windows:
+    """Sums over the windows of the sites `at`, as operands that the kernel which takes them computes."""
+
+    def __init__(self, keys: Array, span: int, at: slice) -> None:
+        self.edges, self._at = Windows(keys, span, at).edges, at
+        self._ends = () if self.edges is None else (self.edges[0, :], self.edges[1, :])
+        self.size = deferred(kernels.window_size)(*self._ends) if self._ends else 1.0
+
+    def sum(self, values: Array) -> Any:
+        return running_sums(values).over(*self._ends) if self._ends else values[self._at]
