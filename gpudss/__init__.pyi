@@ -4,6 +4,7 @@ from gpudss.api import call_dml as call_dml
 from gpudss.api import call_dmr as call_dmr
 from gpudss.api import dml_fit as dml_fit
 from gpudss.api import dml_test as dml_test
+from gpudss.api import dml_test_mixture as dml_test_mixture
 from gpudss.api import load as load
 from gpudss.api import save as save
 from gpudss.data.counts import Counts as Counts
@@ -16,6 +17,7 @@ from gpudss.io.anndata import from_anndata as from_anndata
 from gpudss.io.anndata import to_anndata as to_anndata
 from gpudss.io.genes import read_genes as read_genes
 from gpudss.io.read import read_counts as read_counts
+from gpudss.io.read import read_selections as read_selections
 from gpudss.io.store import write_store as write_store
 from gpudss.io.tracks import write_tracks as write_tracks
 from gpudss.methods._fit import Fit as Fit

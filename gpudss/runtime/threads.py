@@ -6,14 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
 Progress: TypeAlias = Callable[[str, int, int], None]  # stage, work done, work in all
-_READER_BYTES = 100_000_000  # what one thread may hold while it parses, sorts or joins
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-
-
-def affordable_threads(threads: int, budget: int) -> int:
-    """As many reading threads as fit in a quarter of the memory budget, and at least two of them."""
-    return min(threads, max(budget // (4 * _READER_BYTES), 2))
 
 
 def in_order(submit: Callable[[_Item], Any], items: Iterable[_Item], ahead: int) -> Generator[Any, None, None]:

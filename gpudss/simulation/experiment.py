@@ -1,6 +1,5 @@
 """Realistic counts with known regions, for trying the package and for checking its error rates."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -15,7 +14,6 @@ from numpy.typing import NDArray
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
 from gpudss.data.storage import ArrayCells, compact_dtype
-from gpudss.errors import InputError
 from gpudss.runtime.resources import thread_count
 from gpudss.simulation.methylome import STRETCH, Methylome, Stretch
 from gpudss.simulation.scenario import Scenario
@@ -139,43 +137,25 @@ class Simulation:
         Memory does not grow with the number of sites. Only an earlier simulation's files are replaced. `progress` is
         given the number of sites written since its last call.
         """
+        from gpudss.io.run.simulated import replacing_simulation
         from gpudss.simulation.coverage_files import CoverageFiles
 
-        folder, samples, covariates = Path(folder), self.scenario.samples, self.scenario.covariates
-        sheet, record, truth = (folder / name for name in ("samples.tsv", "simulation.json", "truth.tsv"))
-        paths = [folder / f"{sample.name}.cov.gz" for sample in samples]
+        samples, covariates = self.scenario.samples, self.scenario.covariates
+        names = [f"{sample.name}.cov.gz" for sample in samples]
         rows = [["sample", "path", *covariates]]
-        rows += [
-            [s.name, paths[j].name, *(str(c.values[j]) for c in covariates.values())] for j, s in enumerate(samples)
-        ]
-        lines = ["\t".join(row) for row in rows]
-        with ThreadPoolExecutor(thread_count(threads)) as pool:
-            try:
-                _refuse_foreign(sheet, record, [truth, *paths])
-                folder.mkdir(parents=True, exist_ok=True)
-                sheet.unlink(missing_ok=True)  # it is written last, so an interrupted run leaves none
-                record.write_text(json.dumps({"gpudss simulation": asdict(self.scenario), "sheet": lines}, default=int))
-                files = CoverageFiles(paths, self._chromosomes)
-                for stretch in self._stretches():
-                    append = partial(files.append, stretch, Methylome(stretch))
-                    list(pool.map(append, range(len(samples))))
-                    if progress:
-                        progress(stretch.size)
-                files.finish()
-                self.regions.to_csv(truth, sep="\t", index=False, float_format="%.6f")
-                sheet.write_text("\n".join(lines) + "\n")
-            except OSError as error:
-                raise InputError.at(folder, None, f"{error.strerror}. Choose a writable folder with room.") from error
-        return sheet
-
-
-def _refuse_foreign(sheet: Path, record: Path, others: list[Path]) -> None:
-    """Raise unless every file about to be written is absent or an earlier simulation's."""
-    ours = record.exists() and record.read_bytes().startswith(b'{"gpudss simulation"')
-    if ours:
-        edited = sheet.exists() and sheet.read_text().splitlines() != json.loads(record.read_text())["sheet"]
-        foreign = [sheet] if edited else []
-    else:
-        foreign = [path for path in (sheet, record, *others) if path.exists()]
-    if foreign:
-        raise InputError.at(foreign[0], None, "a simulation did not write this file. Simulate into another folder.")
+        rows += [[s.name, names[j], *(str(c.values[j]) for c in covariates.values())] for j, s in enumerate(samples)]
+        record = {"gpudss simulation": asdict(self.scenario)}
+        with (
+            replacing_simulation(Path(folder), ["samples.tsv", "truth.tsv", *names], record) as stage,
+            ThreadPoolExecutor(thread_count(threads)) as pool,
+        ):
+            files = CoverageFiles([stage / name for name in names], self._chromosomes)
+            for stretch in self._stretches():
+                append = partial(files.append, stretch, Methylome(stretch))
+                list(pool.map(append, range(len(samples))))
+                if progress:
+                    progress(stretch.size)
+            files.finish()
+            self.regions.to_csv(stage / "truth.tsv", sep="\t", index=False, float_format="%.6f")
+            (stage / "samples.tsv").write_text("".join("\t".join(row) + "\n" for row in rows))
+        return Path(folder, "samples.tsv")

@@ -116,7 +116,7 @@ def test_only_a_simulation_is_overwritten(tmp_path):
     assert len(sheet.read_text().splitlines()) == 3
     sheet.write_text("sample\tpath\nmine\tmine.cov\n")
     for _ in range(2):
-        with pytest.raises(InputError, match=r"samples\.tsv.*another folder"):
+        with pytest.raises(InputError, match=r"samples\.tsv.*left alone"):
             simulate(sites=50).write(tmp_path)
         (tmp_path / "simulation.json").unlink(missing_ok=True)
     assert "mine" in sheet.read_text()

@@ -27,6 +27,11 @@ class GeneralFit(Fit):
     @classmethod
     def check(cls, design: Design, fitting: Fitting) -> None:
         samples, columns = design.matrix.shape
+        if grouping := design.grouping:
+            raise InputError(
+                f"The dss method has no groupings such as (1|{grouping.name}). Leave out --method dss, or for pairs "
+                f"write '~ {grouping.name} + group'."
+            )
         if fitting.equal_disp:
             raise InputError("--equal-disp applies to DSS's two-group test, not to a --design. Leave it out.")
         if samples <= columns + 1:

@@ -1,0 +1,74 @@
+"""A run stays within --memory, or is refused before it tests anything."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import gpudss
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="Reads Linux's peak memory.")]
+
+AB = "--compare", "group", "A", "B"
+# Runs the command, kills it as a container would once it holds more than the cap, and prints its peak.
+CAPPED = """
+import resource, subprocess, sys, time
+cap, child = int(sys.argv[1]), subprocess.Popen([sys.executable, "-m", "gpudss", *sys.argv[2:]], stdout=sys.stderr)
+while child.poll() is None:
+    if int(open(f"/proc/{child.pid}/statm").read().split()[1]) * resource.getpagesize() > cap:
+        child.kill()
+    time.sleep(0.01)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+sys.exit(child.returncode)
+"""
+
+
+def capped(megabytes, *words):
+    """The command's status and messages. It must not have held more than the budget."""
+    words = megabytes * 10**6, *words, "--memory", f"{megabytes}MB"
+    ended = subprocess.run([sys.executable, "-I", "-S", "-c", CAPPED, *map(str, words)],
+                           capture_output=True, text=True)  # fmt: skip
+    assert int(ended.stdout) <= megabytes * 10**6, ended.stderr
+    return ended.returncode, ended.stderr
+
+
+def regions_around(counts, count, path):
+    places = counts.positions().sample(count, replace=True, random_state=0)
+    places.assign(end=places["pos"] + np.arange(count) % 900 + 1, pos=places["pos"] - 1).to_csv(
+        path, sep="\t", header=False, index=False
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "study", "test", "regions"),
+    [
+        (
+            1000,
+            {"sites": 1_000, "groups": (100, 100), "paired": True},
+            ["--design", "~pair+group", "--term", "pair"],
+            0,
+        ),
+        (600, {"sites": 2_000_000, "groups": (6, 6)}, [*AB, "--permutations", 300], 0),
+        (1000, {"sites": 60_000, "groups": (250, 250), "region_share": 0.5}, AB, 50_000),
+        (600, {"sites": 300_000}, AB, 1_000_000),
+        (500, {"sites": 3_000_000, "region_share": 0.9}, [*AB, "--method", "dss"], 0),
+    ],
+    ids=["100 pairs", "300 relabellings", "regions by 500 samples", "a million regions", "differs everywhere"],
+)
+def test_a_run_finishes_within_its_budget(tmp_path, megabytes, study, test, regions):
+    experiment = gpudss.simulate(**study)
+    given = ["--regions", regions_around(experiment.counts, regions, tmp_path / "given.bed")] if regions else []
+    status, said = capped(megabytes, "run", experiment.write(tmp_path), *test, *given, "--out", tmp_path / "out")
+    assert status == 0, said
+    status, said = capped(megabytes, "regions", tmp_path / "out", "--delta", 0.01)
+    assert status == 0, said
+
+
+def test_two_thousand_samples_finish_or_are_refused_at_once(tmp_path):
+    sheet = gpudss.simulate(sites=3_000, groups=(1000, 1000)).write(tmp_path)
+    status, said = capped(400, "run", sheet, *AB, "--out", tmp_path / "out")
+    assert status == 0 or ("Raise --memory" in said and "Running on" not in said), said
+    status, said = capped(600, "run", sheet, *AB, "--out", tmp_path / "out")
+    assert status == 0, said
