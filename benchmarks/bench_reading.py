@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
+import polars as pl
 import pytest
 from isal import igzip
 
@@ -22,6 +21,7 @@ from gpudss.io.formats.parse import SHARES, WHOLE
 from gpudss.io.formats.recognise import recognise
 from gpudss.io.read import read_counts
 from gpudss.io.sheet import Sheet
+from gpudss.io.text import BLOCK_BYTES
 from gpudss.runtime.resources import usable_cores
 from tests.support.count_files import WRITERS, Site, random_sites, text_of
 
@@ -34,12 +34,11 @@ pytestmark = pytest.mark.benchmark(disable_gc=True)  # or the collector would be
 def write_samples(folder: Path, kind: str, sites: list[Site]) -> list[Path]:
     """Gzipped files that each lack a different twentieth of the sites."""
     empty = text_of(kind, []).encode()
-    lines = np.array(text_of(kind, sites).encode()[len(empty) :].splitlines(keepends=True), object)
-    rows = lines.reshape(len(sites), -1)
+    rows = np.array([("\t".join(map(str, WRITERS[kind].row(site))) + "\n").encode() for site in sites], object)
     paths = [folder / f"{sample}{WRITERS[kind].file_name}.gz" for sample in range(SAMPLES)]
     for sample, path in enumerate(paths):
         kept = np.random.default_rng(sample).random(len(sites)) > 0.05
-        path.write_bytes(igzip.compress(empty + b"".join(rows[kept].ravel())))
+        path.write_bytes(igzip.compress(empty + b"".join(rows[kept])))
     return paths
 
 
@@ -59,24 +58,29 @@ def files(request: Any, sites: list[Site], tmp_path_factory: pytest.TempPathFact
 def test_floor(benchmark: Any, files: tuple[str, list[Path]]) -> None:
     benchmark.group, paths = files
     with igzip.open(paths[0]) as file:
-        head = read_head(paths[0], bytearray(file.read(1 << 16)))
-    columns = recognise(head, WRITERS[benchmark.group].format).columns
-    needed = {"chr", "context", "code", *WHOLE, *(() if "methylated" in columns else SHARES)}
-    kinds = dict.fromkeys(WHOLE, pa.uint32()) | dict.fromkeys(SHARES, pa.float64())
-    types = {f"f{place}": kinds.get(role, pa.binary()) for role, place in columns.items() if role in needed}
-    delimiter = "\t"
-    if head.delimiter == " ":  # Arrow takes one delimiter, so the floor splits at tabs and leaves the counts as text
-        types = {name: kind for name, kind in types.items() if int(name[1:]) < 9} | {"f9": pa.binary()}
+        head = read_head(paths[0], iter([file.read(1 << 16)]))[0]
+    layout = recognise(head, WRITERS[benchmark.group].format)
+    columns = layout.columns | layout.parts.get("1", layout.parts.get("5mC", {}))
+    needed = {"chr", "context", "code", "haplotype", "pos", "methylated", "unmethylated", "total", "group"}
+    needed |= {*(() if "methylated" in columns else SHARES), *(() if "total" in columns else ["otherwise"])}
+    kinds = dict.fromkeys(WHOLE, pl.UInt32) | dict.fromkeys(SHARES, pl.Float64)
+    types = {place: kinds.get(role, pl.String) for role, place in columns.items() if role in needed}
+    width = head.first_row.count("\t") + 1
+    if head.packed:  # Polars takes one delimiter, so the floor splits at tabs and leaves some numbers as text
+        types = {0: pl.String, 1: pl.UInt32, 2: pl.UInt32}
+    elif head.delimiter == " ":
+        types = {place: kind for place, kind in types.items() if place < 9} | {9: pl.String}
+    schema = {str(place): types.get(place, pl.String) for place in range(width)}
 
     def parse(path: Path) -> int:
+        count = 0
         with igzip.open(path) as file:
-            options = pyarrow.csv.ReadOptions(
-                use_threads=False, skip_rows=len(head.preamble), autogenerate_column_names=True
-            )
-            converting = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
-            return pyarrow.csv.read_csv(
-                file, options, pyarrow.csv.ParseOptions(delimiter=delimiter), converting
-            ).num_rows
+            for _ in head.preamble:
+                file.readline()
+            while text := file.read(BLOCK_BYTES) + file.readline():
+                rows = pl.scan_csv(text, separator="\t", has_header=False, schema=schema, quote_char=None)
+                count += rows.select(map(str, types)).collect().height
+        return count
 
     def parse_all() -> int:
         with ThreadPoolExecutor(usable_cores()) as pool:

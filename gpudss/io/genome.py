@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.errors import InputError
+from gpudss.errors import InputError, MissingExtraError
 from gpudss.io.fields import listed
 from gpudss.io.join.chromosomes import common_name
 from gpudss.runtime.budget import Budget
@@ -32,7 +32,10 @@ class Genome:
     """A FASTA file, plain or gzipped, kept as two bits a base: whether it is a C, and whether it is a G."""
 
     def __init__(self, path: str | PathLike[str], budget: Budget) -> None:
-        from needletail import NeedletailError, parse_fastx_file
+        try:
+            from needletail import NeedletailError, parse_fastx_file
+        except ImportError:  # conda-forge has no build of it
+            raise MissingExtraError("--genome needs the needletail library. Run: pip install needletail") from None
 
         self.path = os.fspath(path)
         self._pages: list[list[Any]] = []

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
 from os import PathLike
@@ -30,17 +30,32 @@ from gpudss.options import takes_options
 from gpudss.options.execution import Resources
 from gpudss.options.reading import Reading
 from gpudss.runtime.budget import Budget
-from gpudss.runtime.resources import reuse_freed_memory
+from gpudss.runtime.resources import memory_budget, reuse_freed_memory
 
 _Path: TypeAlias = str | PathLike[str]
-Source: TypeAlias = _Path | Sheet | Iterable[_Path] | Mapping[str, _Path | Iterable[_Path]]
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    counts: Counts
+
+
+Source: TypeAlias = _Path | Sheet | _Loaded | Iterable[_Path] | Mapping[str, _Path | Iterable[_Path]]
+
+
+def preload(source: Source, reading: Reading, resources: Resources) -> Source:
+    """The source, for describing and then reading. An R object is read now, since its samples cannot be read alone."""
+    if not isinstance(source, str | PathLike) or not is_r_object(source):
+        return source
+    _refuse_for("an R object", "Choose its sites in R", reading, "format", "context", "mod", "genome")
+    return _Loaded(read_bsseq(source, merge_strands=reading.merge_strands, budget=memory_budget(resources.memory)))
 
 
 def describe_source(
     source: Source, *, samples: Sequence[str] | None = None, covariates: Any = None
 ) -> tuple[tuple[str, ...], dict[str, Covariate]]:
     """The samples and covariates that `read_counts` would give, without reading any count file."""
-    opened = _open(source, Reading(samples=samples, covariates=covariates))  # type: ignore[arg-type]
+    opened = _open(source, Reading(samples=samples, covariates=covariates), Resources())  # type: ignore[arg-type]
     return opened.samples, opened.covariates
 
 
@@ -83,7 +98,7 @@ def selections(reading: Reading) -> dict[str, Selection]:
 def _read(source: Source, reading: Reading, resources: Resources) -> dict[str, Counts]:
     reuse_freed_memory()
     budget, asked = Budget(resources), selections(reading)
-    opened = _open(source, reading, budget)
+    opened = _open(source, reading, resources)
     depths = Depths(reading.min_depth, reading.max_depth, reading.min_samples)
     depths.check(len(opened.samples))
     numbering = Chromosomes()
@@ -133,23 +148,21 @@ def _peeked(path: Path, format: str | None = None) -> FileLayout | None:
         return None
 
 
-def _open(source: Source, reading: Reading, budget: Budget | None = None) -> Sheet | Counts:
+def _open(source: Source, reading: Reading, resources: Resources) -> Sheet | Counts:
     """The chosen samples with all their covariates: a sheet, an R object, or a store whose counts are not fetched."""
     chosen = reading.samples
     if chosen == ():
         raise InputError("No samples were chosen. Name at least one.")
     opened: Sheet | Counts
-    if isinstance(source, str | PathLike) and is_r_object(source):
-        _refuse_for("an R object", "Choose its sites in R", reading, "format", "context", "mod", "genome")
-        opened = read_bsseq(source, merge_strands=reading.merge_strands, budget=budget.limit if budget else None)
-        opened = opened if chosen is None else opened.select(chosen)
+    if isinstance(source := preload(source, reading, resources), _Loaded):
+        opened = source.counts.select(source.counts.samples if chosen is None else chosen)
     # A sheet is a file and a store is not, which spares a plain run the import of fsspec.
     elif isinstance(source, str | PathLike) and not Path(source).is_file() and is_store(source):
         remedy = "Give it to gpudss import instead"
         _refuse_for("a store", remedy, reading, "format", "context", "mod", "genome", "merge_strands")
         opened = open_store(source, samples=chosen)
     else:
-        opened = as_sheet(source) if chosen is None else as_sheet(source).select(chosen)
+        opened = _sheet(source) if chosen is None else _sheet(source).select(chosen)
     if not opened.samples:
         raise InputError("No count files were given. Give at least one.")
     if reading.covariates is None:

@@ -1,40 +1,36 @@
 """Joining samples, choosing sites, and finding samples that do not match."""
 
+import gzip
 import json
 import logging
 import random
 import shutil
 import subprocess
 import sys
-from collections import defaultdict
 
 import numpy as np
 import pytest
 
-from gpudss.data.sites import natural_order
 from gpudss.errors import InputError, ResourceError
 from gpudss.io import text
 from gpudss.io.read import describe_source, read_counts
 from gpudss.io.store import write_store
-from tests.support.count_files import Site, expected, random_sites, rows_of, text_of, write
-
-
-def resampled(sites, seed, share=0.9):
-    """Another sample at most of the same sites."""
-    rng = random.Random(seed)
-    return [s._replace(n=(n := rng.randint(1, 40)), x=rng.randint(0, n)) for s in sites if rng.random() < share]
+from tests.support.count_files import (
+    Site,
+    bgzip,
+    expected,
+    modkit_text,
+    random_sites,
+    resampled,
+    rows_of,
+    summed,
+    text_of,
+    write,
+)
 
 
 def both_strands(sites):
     return [site._replace(pos=site.pos + shift, strand="+-"[shift]) for site in sites for shift in (0, 1)]
-
-
-def summed(sites):
-    sums = defaultdict(lambda: np.zeros(2, int))
-    for site in sites:
-        sums[site.chr, site.pos] += site.x, site.n
-    rank = {name: number for number, name in enumerate(natural_order({site.chr for site in sites}))}
-    return [(*place, *sums[place]) for place in sorted(sums, key=lambda place: (rank[place[0]], place[1]))]
 
 
 def write_all(folder, samples, kind="bismark_cov"):
@@ -210,14 +206,9 @@ def test_no_site_passed(experiment, caplog):
     assert "No site passed" in caplog.text
 
 
-def modkit(*rows):
-    line = "chr1\t{0}\t{1}\t{2}\t9\t{3}\t{0}\t{1}\t255,0,0\t9\t{5:.2f}\t{4}\t0\t0\t0\t0\t0\t0\n"
-    return "".join(line.format(pos - 1, pos, code, strand, x, x / 0.09) for pos, code, strand, x in rows)
-
-
 def test_modifications(tmp_path):
     def read(*rows, **options):
-        (tmp_path / "a.bed").write_text(modkit(*rows))
+        (tmp_path / "a.bed").write_text(modkit_text(*rows))
         return [row[1:] for row in rows_of(read_counts([tmp_path / "a.bed"], **options))]
 
     rows = (5, "h", "+", 1), (5, "m", "+", 4), (7, "a", "+", 2)
@@ -232,7 +223,7 @@ def test_modifications(tmp_path):
 
 def test_a_site_under_two_motifs_is_counted_once(tmp_path, small_steps):
     rows = [(pos, code, "+", 3) for pos in range(2, 3000, 2) for code in ("m,CG,0", "h,CG,0", "m,CGCG,2")]
-    (tmp_path / "a.bed").write_text(modkit(*rows))
+    (tmp_path / "a.bed").write_text(modkit_text(*rows))
     counts = read_counts([tmp_path / "a.bed"])
     assert (len(counts), set(counts.total.ravel())) == (1499, {9})
 
@@ -304,6 +295,41 @@ def test_sparse_samples_raise_no_alarm(tmp_path, sites, share, caplog):
     samples = {"deep": resampled(sites, 0)} | {f"s{seed}": resampled(sites, seed, share) for seed in range(1, 6)}
     assert len(read_counts(write_all(tmp_path, samples)).samples) == 6
     assert not caplog.messages
+
+
+@pytest.mark.parametrize("kind", ["bismark_cov", "methyldackel", "allc"])
+def test_one_strand_against_both(tmp_path, kind, caplog):
+    both = resampled(both_strands(CPGS), 0, share=1)
+    top, bottom = (resampled(both[side::2][:200], 1) for side in (0, 1))
+    files = write_all(tmp_path, {"both": both, "top": top, "bottom": bottom}, kind)
+    assert rows_of(read_counts(files, samples="both,bottom"), 1) == expected(bottom)
+    assert "Only the bottom strand has reads in sample bottom" in caplog.text
+    for samples in ("both,top", "top,bottom"):
+        with pytest.raises(InputError, match=r"strand alone.*ive --merge-strands"):
+            read_counts(files, samples=samples)
+    merged = rows_of(read_counts(files, merge_strands=True), 2)
+    assert merged == expected(shifted(bottom, -1))
+    assert set(rows_of(read_counts(files, samples="top,bottom", merge_strands=True), 1)) >= {
+        row for row in merged if row[:2] in {site[:2] for site in top}
+    }
+
+
+def test_merged_strands_on_the_second_site_are_a_shift(tmp_path):
+    files = [write(tmp_path, "bismark_cov", both_strands(CPGS)), write(tmp_path, "bismark_merged", shifted(CPGS, 1))]
+    with pytest.raises(InputError, match="probably 0-based"):
+        read_counts(files)
+
+
+@pytest.mark.parametrize("tail", [b"", gzip.compress(b"chr99\t5\t5\t50\t1\t1\n") + bgzip(b"")], ids=["whole", "joined"])
+def test_threads_share_a_bgzip_file(tmp_path, small_steps, tail):
+    sites = random_sites(5, 20_000)
+    data = bgzip(text_of("bismark_cov", sites).encode()) + tail
+    (path := tmp_path / "a.gz").write_bytes(data)
+    assert rows_of(read_counts([path], threads=3)) == expected(sites) + [("chr99", 5, 1, 2)] * bool(tail)
+    for damaged in (data[:-28], data[:-1000], data[:90_000] + b"\xff" * 50 + data[90_050:]):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="cut short or damaged"):
+            read_counts([path], threads=3)
 
 
 def test_the_same_file_twice(tmp_path):

@@ -3,11 +3,15 @@
 # mypy: allow-untyped-defs
 
 import gzip
+import random
 import struct
 import zlib
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+
+from gpudss.data.sites import natural_order
 
 
 class Site(NamedTuple):
@@ -260,3 +264,23 @@ def rows_of(counts, sample=0):
 
 def expected(sites):
     return [site[:4] for site in sites]
+
+
+def resampled(sites, seed, share=0.9):
+    """Another sample at most of the same sites."""
+    rng = random.Random(seed)
+    return [s._replace(n=(n := rng.randint(1, 40)), x=rng.randint(0, n)) for s in sites if rng.random() < share]
+
+
+def summed(sites):
+    sites = list(sites)
+    sums = defaultdict(lambda: np.zeros(2, int))
+    for site in sites:
+        sums[site.chr, site.pos] += site.x, site.n
+    rank = {name: number for number, name in enumerate(natural_order({site.chr for site in sites}))}
+    return [(*place, *sums[place]) for place in sorted(sums, key=lambda place: (rank[place[0]], place[1]))]
+
+
+def modkit_text(*rows):
+    line = "chr1\t{0}\t{1}\t{2}\t9\t{3}\t{0}\t{1}\t255,0,0\t9\t{5:.2f}\t{4}\t0\t0\t0\t0\t0\t0\n"
+    return "".join(line.format(pos - 1, pos, code, strand, x, x / 0.09) for pos, code, strand, x in rows)

@@ -93,7 +93,7 @@ def _fitting_rows(layout: FileLayout, head: Head) -> int:
     for place, pattern in reversed(patterns):
         fitting = set(filter(pattern.fullmatch, {row[place] for row in rows}))
         rows = [row for row in rows if row[place] in fitting]
-    if widths:
+    if widths and rows:
         rows = [row for row in rows if to_number(row[columns["end"]]) - to_number(row[columns["pos"]]) in widths]
     return len(rows)
 

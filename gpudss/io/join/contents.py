@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from gpudss.data.counts import Counts
 from gpudss.errors import InputError
@@ -93,19 +92,23 @@ def refuse_mixed_contexts(counts: Counts, lanes: Sequence[Lane]) -> None:
 
 
 def _are_mixed(counts: Counts) -> bool:
-    """Within one context, methylated sites come in stretches. Among all cytosines, CpGs stand out one by one."""
-    size = min(max(_PROBE_CELLS // len(counts.samples), 256), _PROBE_SITES)
-    sites = high = alone = 0
-    for start in range(0, len(counts), max(len(counts) // _PROBES, size)):
+    """Within one context, methylated sites come in stretches. Among all cytosines, a few CpGs stand out one by one.
+
+    Some samples are judged alone, since a mutant would dilute them, and all together, since each may be shallow.
+    """
+    size, step = min(max(_PROBE_CELLS // len(counts.samples), 256), _PROBE_SITES), -(-len(counts.samples) // 8)
+    tally = np.zeros((3, 1), np.int64)
+    for start in range(0, len(counts) - 2 * _SIDE, max(len(counts) // _PROBES, size)):
         stop = min(start + size, len(counts))
-        if stop - start <= 2 * _SIDE:
-            break
-        methylated, total = (part.sum(axis=0, dtype=np.int64) for part in counts.cells.read(start, stop))
-        keys, levels = counts.sites.keys(start, stop), methylated / np.maximum(total, 1)
-        surely_high = ((methylated >= 5) & (levels >= 0.6))[_SIDE:-_SIDE]
-        low_around = sliding_window_view((levels <= 0.15) & (total > 0), 2 * _SIDE + 1).sum(axis=1) > _SIDE
+        cells, keys = counts.cells.read(start, stop), counts.sites.keys(start, stop)
+        methylated, total = (np.vstack([part[::step], part.sum(axis=0)]).astype(np.float32) for part in cells)
+        high = (methylated > np.maximum(0.6 * total, 0.4 * total + np.sqrt(total)))[:, _SIDE:-_SIDE]  # surely over 0.4
+        low = ((methylated <= 0.15 * total) & (total > 0)).view(np.uint8)
+        low_around = sum(low[:, first : first + high.shape[1]] for first in range(2 * _SIDE + 1)) > _SIDE
         crowded = keys[2 * _SIDE :] - keys[: -2 * _SIDE] <= _CROWDED
-        sites += int((total >= 5).sum())
-        high += int(surely_high.sum())
-        alone += int((surely_high & low_around & crowded).sum())
-    return alone >= max(20, 0.3 * high, 0.005 * sites)
+        tally = tally + [marks.sum(axis=1) for marks in (total >= 5, high, high & low_around & crowded)]
+    deep, methylated, alone = tally
+    # In real files of all cytosines, over 1% of the sites stand alone; in those of one context, far fewer.
+    return bool(
+        np.any((alone >= 20) & (alone >= 0.007 * deep) & (alone >= 0.15 * methylated) & (methylated <= 0.3 * deep))
+    )

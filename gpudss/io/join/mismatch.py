@@ -110,9 +110,14 @@ def _paired_share(keys: NDArray[np.int64]) -> float:
 def _check_shift(early: Sequence[Lane], late: Sequence[Lane], one_strand: bool) -> list[str]:
     """Sites one base apart are an error of coordinates or, if each file has one strand, the two strands of CpGs."""
     fact = f"The sites of {_some(early)} lie one base before those of {_some(late)}."
+    if {lane.sample for lane in early} & {lane.sample for lane in late}:
+        fact = f"The sites of sample {early[0]} lie one base before those of sample {late[0]}."
     mend = "give that file's format with --format or in a format column of the sheet, or correct its positions"
     if not one_strand or any(lane.choice.format.merged for lane in late):
-        raise InputError(f"{fact} One file is probably 0-based and read as 1-based, or the reverse: {mend}.")
+        raise InputError(
+            f"{fact} One file is probably 0-based and read as 1-based, or the reverse: {mend}. "
+            "Or else the files hold different contexts."
+        )
     if all(lane.choice.needs_pairing for lane in late):
         return [f"{fact} They were merged as the two strands of the same CpGs. --genome FASTA would check that."]
     raise InputError(
