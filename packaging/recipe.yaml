@@ -24,13 +24,13 @@ requirements:
     - array-api-compat >=1.12
     - formulaic >=1.1
     - fsspec >=2025.3
+    - google-crc32c >=1.5
     - python-isal >=1.7
     - itables >=2.4,<3
     - jinja2 >=3.1
     - llvmlite >=0.45
     - matplotlib-base >=3.9
-    - needletail >=0.7
-    - numba >=0.62
+    - numcodecs >=0.16
     - numpy >=2.2
     - pandas >=2.2
     - plotly >=6

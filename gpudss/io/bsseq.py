@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
-from gpudss.data.sites import Sites, natural_order
+from gpudss.data.sites import Sites, natural_order, pack_keys
 from gpudss.data.storage import MAX_DEPTH, ArrayCells, compact_dtype
 from gpudss.errors import GpudssError, InputError, MissingExtraError
 from gpudss.io.fields import listed
+from gpudss.io.join.merge import second_of_pairs
 from gpudss.runtime.resources import memory_budget
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def read_bsseq(path: str | PathLike[str], *, merge_strands: bool = False, budget
             )
     notes = [f"Read {len(samples)} samples from the BSseq object in {path.name}."]
     if merge_strands:
-        pos = pos - _is_second(numbers, pos, strands, path)
+        pos = pos - _is_second(numbers, pos, strands)
     sites, cells = _in_order(chromosomes, numbers, pos, methylated, total, path)
     if len(sites) < len(pos):
         cause = "merged strands or repeated positions" if merge_strands else "repeated positions"
@@ -179,14 +180,12 @@ def _compact(reads: NDArray[Any], path: Path) -> NDArray[Any]:
     return reads.astype(compact_dtype(reads.max(initial=0)))
 
 
-def _is_second(numbers: NDArray[Any], pos: NDArray[np.uint32], strands: NDArray[Any], path: Path) -> NDArray[np.bool_]:
-    """Which sites are the minus-strand cytosine of a CpG."""
-    if ((strands[1:] == b"*") & (pos[1:] == pos[:-1] + 1) & (numbers[1:] == numbers[:-1])).any():
-        raise InputError.at(
-            path, None,
-            "its sites have no strand, so they cannot be merged. Leave out --merge-strands, or give the count files.",
-        )  # fmt: skip
-    return (strands == b"-") & (pos > 1)
+def _is_second(numbers: NDArray[Any], pos: NDArray[np.uint32], strands: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which sites are the minus-strand cytosine of a CpG. Those with no strand pair up as in a coverage file."""
+    second, blind = (strands == b"-") & (pos > 1), strands == b"*"
+    keys, site = np.unique(pack_keys(numbers[blind], pos[blind]), return_inverse=True)
+    second[blind] = second_of_pairs(keys)[0][site]
+    return second
 
 
 def _in_order(

@@ -12,6 +12,8 @@ import pytest
 from gpudss.errors import InputError, MissingExtraError, ResourceError
 from gpudss.io import r_data
 from gpudss.io.bsseq import read_bsseq
+from gpudss.io.read import read_counts
+from tests.support.runs import command
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "bsseq"
 SAMPLES = ("T1", "T2", "T3", "N1", "N2", "N3")
@@ -40,8 +42,19 @@ def test_subsets_and_bindings_that_r_put_off():
 
 def test_strands_stay_apart_unless_they_are_merged():
     assert len(read_bsseq(FOLDER / "stranded.rds")) == 400
-    assert_holds(read_bsseq(FOLDER / "stranded.rds", merge_strands=True))
-    assert_holds(read_bsseq(FOLDER / "plain.rds", merge_strands=True))
+    for name in ("stranded.rds", "unstranded.rds", "plain.rds"):
+        assert_holds(read_counts(FOLDER / name, merge_strands=True))
+
+
+def test_the_commands_take_an_object(tmp_path):
+    store = tmp_path / "counts.zarr"
+    assert command("import", FOLDER / "workspace.rda", "--out", store) == 0
+    assert_holds(read_counts(store))
+    for source, out in ((FOLDER / "workspace.rda", tmp_path / "object"), (store, tmp_path / "store")):
+        assert command("run", source, "--compare", "state", "tumour", "normal", "--out", out) == 0
+        (region,) = pd.read_csv(out / "dmrs.tsv", sep="\t").to_dict("records")
+        assert (region["chr"], region["direction"]) == ("chr2", "higher in normal")
+        assert region["start"] < TABLE.loc[145, "pos"] < region["end"]
 
 
 def test_sample_data_become_covariates():
