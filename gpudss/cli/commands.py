@@ -37,19 +37,18 @@ def _options(
 
 
 def _spread(arguments: Sequence[str]) -> Iterator[str]:
-    option, left = "", 0
-    for word in arguments:
-        name, equals, _ = word.partition("=")
-        if name in _SEVERAL:
-            option, left = name, _SEVERAL[name] - len(equals)
-            if equals:
-                yield word
-        elif left and not word.startswith("--"):
-            yield f"{option}={word}"
-            left -= 1
-        else:
+    """A `--compare` of under three words is filled up with empty ones, so that the next one starts afresh."""
+    words = list(arguments)[::-1]
+    while words:
+        option, equals, first = (word := words.pop()).partition("=")
+        if option not in _SEVERAL:
             yield word
-            left = 0
+            continue
+        values = [first] if equals else []
+        while words and len(values) < _SEVERAL[option] and not words[-1].startswith("--"):
+            values.append(words.pop())
+        values += [""] * (3 - len(values) if option == "--compare" else 0)
+        yield from (f"{option}={value}" for value in values)
 
 
 def dispatch(arguments: Sequence[str]) -> None:

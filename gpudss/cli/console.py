@@ -62,8 +62,6 @@ def summarise(folder: "Place", record: Mapping[str, Any]) -> None:
         typer.echo(f"    {count:,} left out: {reason}")
     if units == "sites":
         typer.echo(f"  {_differing(regions['loci'], 'site', rules['loci_delta'])} {level}: {folder / 'dmls.tsv'}")
-    if "fdr" in rules and not regions["q_values"]:
-        level = "with no q-value, so their false discovery rate is unknown"
     typer.echo(f"  {_differing(regions['count'], 'region', rules['delta'])} {level}: {folder / 'dmrs.tsv'}")
     if regions["count"] and regions["directions"]:
         typer.echo("    " + "; ".join(f"{count:,} {way}" for way, count in regions["directions"].items()))

@@ -6,19 +6,14 @@ from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpudss.backend.devices import choose_device
 from gpudss.cli.extras import Extras
 from gpudss.data.counts import Counts
-from gpudss.data.covariates import Covariate
 from gpudss.data.result import Result
-from gpudss.design.comparison import Comparison
-from gpudss.design.formula import build_design
-from gpudss.design.hypotheses import hypothesis
-from gpudss.design.model import Design, Hypothesis
-from gpudss.errors import InputError
-from gpudss.io.read import Source, describe_source, read_counts
+from gpudss.design.plans import Plan, make_plans
+from gpudss.io.read import Source, describe_source, read_selections, selections
 from gpudss.io.run.destination import Destination, publishing
 from gpudss.io.run.saving import stage_run, table_name
 from gpudss.methods import method_named
@@ -28,14 +23,7 @@ from gpudss.options.testing import Fitting, Relabelling
 from gpudss.options.thresholds import Thresholds
 from gpudss.regions.given import as_intervals
 
-_FILES = "BED", "SHEET", "FILE", "VCF", "FASTA"  # what the help calls the value of an option that names a file
-
-
-class _Plan(NamedTuple):
-    """One fit, and the questions to ask of it."""
-
-    design: Design
-    hypotheses: Sequence[Hypothesis]
+_FILES = {"BED", "SHEET", "FASTA"}  # what the help calls the value of an option that names a file
 
 
 @dataclass(frozen=True)
@@ -67,25 +55,32 @@ def run_job(job: Job) -> Destination:
     genes = job.extras.check()
     if fitting.regions is not None:
         job = replace(job, fitting=replace(fitting, regions=as_intervals(fitting.regions)))
-    plans = _plans(job, *describe_source(job.source, samples=job.reading.samples, covariates=job.reading.covariates))
+    plans = make_plans(
+        *describe_source(job.source, samples=job.reading.samples, covariates=job.reading.covariates), job.tests,
+        design=job.design, reference=job.reference, factors=job.factors, cells=fitting.cells, purity=fitting.purity,
+    )  # fmt: skip
     kinds = [method.check(plan.design, fitting, job.relabelling, two_groups=job.design is None) for plan in plans]
     method.caller.of(job.thresholds, fitting.method, has_difference=kinds[0].has_difference, pooled=fitting.pooled)
-    names = [question.name for plan in plans for question in plan.hypotheses]
+    questions, chosen = [question.name for plan in plans for question in plan.hypotheses], selections(job.reading)
+    tests = questions if len(questions) > 1 or fitting.cells else [""]
+    names = [f"{name} {test}".strip() for name in chosen for test in tests]
     inputs = [job.extras.genes, *options.values()]
     with publishing(job.out, tests=names, files=[table], additions=job.extras.kinds, inputs=inputs) as destination:
         samples = tuple(dict.fromkeys(sample for plan in plans for sample in plan.design.samples))
         began, reading = time.perf_counter(), replace(job.reading, samples=samples)
-        counts = read_counts(job.source, **reading.given(), **Resources.of(job.execution).given())
-        seconds, store = time.perf_counter() - began, str(job.source) if counts.cells.portable else None
-        job.extras.check_against(genes, counts)
-        with closing(_results(job, plans, counts)) as results:
-            for number, (stage, place) in enumerate(zip(destination.stages, destination.places, strict=True)):
-                result, like = next(results), destination.stages[number - 1] if number else None
-                result.seconds["read"] = seconds
-                entries = {"options": options, **destination.entries}
-                stage_run(result, job.thresholds, stage, place, table, entries=entries, store=store, like=like)
-                del result
-        del counts
+        every = read_selections(job.source, **reading.given(), **Resources.of(job.execution).given())
+        seconds, entries = time.perf_counter() - began, {"options": options, **destination.entries}
+        for name in every:
+            job.extras.check_against(genes, every[name])
+        targets = zip(destination.stages, destination.places, strict=True)
+        for name in chosen:
+            store, like = str(job.source) if every[name].cells.portable else None, None
+            with closing(_results(job, plans, every.pop(name))) as results:
+                for result in results:
+                    (stage, place), result.seconds["read"] = next(targets), seconds
+                    stage_run(result, job.thresholds, stage, place, table, entries=entries, store=store, like=like)
+                    like = stage
+                    del result
         for stage in destination.stages:
             job.extras.write(stage, genes)
     return destination
@@ -105,7 +100,7 @@ def _options(job: Job) -> dict[str, Any]:
         for name, value in group.given().items():
             if isinstance(value, tuple | list):
                 value = list(value) if declared[name].get("repeats") else ",".join(map(str, value))
-            is_path = declared[name]["metavar"] in _FILES and isinstance(value, str)
+            is_path = _FILES & set(str(declared[name]["metavar"]).split("|")) and isinstance(value, str)
             options[name] = _absolute(value) if is_path else value
     return options
 
@@ -114,7 +109,7 @@ def _absolute(path: str | PathLike[str]) -> str:
     return str(path) if "://" in str(path) else str(Path(path).expanduser().absolute())
 
 
-def _results(job: Job, plans: Sequence[_Plan], counts: Counts) -> Generator[Result, None, None]:
+def _results(job: Job, plans: Sequence[Plan], counts: Counts) -> Generator[Result, None, None]:
     execution, method = job.execution, method_named(job.fitting.method)
     later = replace(execution, device="auto", scheduler=None if execution.scheduler == "local" else execution.scheduler)
     for plan in plans:
@@ -124,17 +119,3 @@ def _results(job: Job, plans: Sequence[_Plan], counts: Counts) -> Generator[Resu
                 yield replace(fit.ask(question, job.relabelling), execution=later)
         finally:
             fit.engine.close()
-
-
-def _plans(job: Job, samples: Sequence[str], covariates: Mapping[str, Covariate]) -> list[_Plan]:
-    if job.design is not None:
-        design = build_design(job.design, samples, covariates, reference=job.reference, factors=job.factors)
-        return [_Plan(design, [hypothesis(design, **test) for test in job.tests or [{}]])]
-    if job.reference or job.factors or any("compare" not in test for test in job.tests):
-        raise InputError("--coef, --term, --contrast, --reference and --factor need a --design, such as '~ group'.")
-    if not job.tests:
-        raise InputError(
-            f"Say what to test: --compare COLUMN A B, or a --design. The columns are: {', '.join(covariates)}."
-        )
-    designs = (Comparison.of(samples, covariates, None, None, test["compare"]).design() for test in job.tests)
-    return [_Plan(design, [question]) for design, question in designs]

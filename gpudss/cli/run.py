@@ -29,7 +29,8 @@ def run(
     source: Annotated[str | None, Argument(
         metavar="[SHEET]", show_default=False,
         help="A sample sheet with columns sample, path and any covariates; or a store from gpudss import.")] = None,
-    compare: Annotated[list[str] | None, _several("COLUMN A B", "Test level A minus level B of a column.")] = None,
+    compare: Annotated[list[str] | None, _several(
+        "COLUMN [A B]", "Test level A minus level B of a column, or every pair of its levels.")] = None,
     group1: Annotated[list[Path] | None, _several("FILE...", "With no sheet: group 1's count files.")] = None,
     group2: Annotated[list[Path] | None, _several("FILE...", "With no sheet: group 2's count files.")] = None,
     design: Annotated[str | None, Option(
@@ -80,9 +81,12 @@ def _source(sheet: str | None, group1: Sequence[Path] | None, group2: Sequence[P
 def _tests(
     compare: Sequence[str], coef: Sequence[str], term: Sequence[str], contrast: Sequence[str]
 ) -> list[dict[str, Any]]:
-    if len(compare) % 3:
-        raise InputError("--compare takes a column and two of its levels, as in: --compare group treated control")
-    triples = [tuple(compare[k : k + 3]) for k in range(0, len(compare), 3)]
+    triples = [tuple(filter(None, compare[k : k + 3])) for k in range(0, len(compare), 3)]
+    if any(len(words) not in (1, 3) for words in triples):
+        raise InputError(
+            "--compare takes a column and two of its levels, as in: --compare group treated control. "
+            "The column alone tests every pair of its levels."
+        )
     kinds: dict[str, Sequence[Any]] = {"compare": triples, "coef": coef, "term": term, "contrast": contrast}
     return [{kind: value} for kind, values in kinds.items() for value in values]
 

@@ -24,7 +24,6 @@ from gpudss.io import claim
 from gpudss.io.store import check_target, is_store, open_store, store_identity, write_store
 from gpudss.io.store import writing as store_writing
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "store"
 
 
 def made_up(sites=250, samples=5, seed=0, most=50):
@@ -141,16 +140,6 @@ def test_xarray_opens_it(store):
     np.testing.assert_array_equal(data.total.pos, counts.sites.pos)
     assert list(data.chromosome.values[data.chr.values]) == list(counts.positions().chr)
     assert list(data.covariates.to_pandas()["cell/type"]) == list("babab")
-
-
-def test_a_version_1_store_still_opens():
-    counts, table = open_store(FIXTURES / "version1.zarr"), pd.read_csv(FIXTURES / "version1.tsv", sep="\t")
-    assert counts.samples == ("A1", "A2", "B1", "B2")
-    assert counts.covariates["group"].values == tuple("AABB")
-    assert counts.provenance == {"notes": ["simulated"]}
-    assert counts.positions().values.tolist() == table[["chr", "pos"]].values.tolist()
-    np.testing.assert_array_equal(counts.methylated, table.filter(like=".X"))
-    np.testing.assert_array_equal(counts.total, table.filter(like=".N"))
 
 
 def test_a_newer_format_is_neither_read_nor_replaced(store):

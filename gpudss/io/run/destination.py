@@ -60,18 +60,18 @@ def publishing(
 ) -> Iterator[Destination]:
     """Claim `out`. If the block ends well, the runs that it wrote in the stages replace the earlier run, all at once.
 
-    One test goes in `out` itself, and several in a folder each. What could not be written is refused on entry: the
-    usual tables, `files`, and the files of the kinds in `additions`. The paths in `inputs` are never replaced or
-    removed. The files in `keep` pass from the earlier run to the new one as they are.
+    A test with no name goes in `out` itself, and others in a folder each. What could not be written is refused on
+    entry: the usual tables, `files`, and the files of the kinds in `additions`. The paths in `inputs` are never
+    replaced or removed. The files in `keep` pass from the earlier run to the new one as they are.
     """
-    root, folders = place_of(out), [""] if len(tests) == 1 else _folder_names(tests)
+    root, folders = place_of(out), [""] if list(tests) == [""] else _folder_names(tests)
     with ExitStack() as held:
         with root.writing():
             claim = _claim(held, root, folders)
             earlier = _Earlier(root, folders, inputs, keep)
             earlier.check_planned([*_ALWAYS, *filter(None, files)], additions)
         stage = held.enter_context(stage_for(root, claim.owner))
-        entries = {"run": uuid.uuid4().hex} if len(folders) > 1 else {}
+        entries = {"run": uuid.uuid4().hex} if any(folders) else {}
         destination = Destination([stage / test for test in folders], [root / test for test in folders], entries)
         for folder in destination.stages:
             folder.mkdir(exist_ok=True)
@@ -139,7 +139,7 @@ class _Earlier(Ownership):
             found = [name for pattern in patterns for name in self.matching(_inside(test, pattern))]
             self.check_free([*(_inside(test, name) for name in names), *found])
             self.check_folders([_inside(test, name) for name in inner])
-        self.check_free([INDEX] * (len(self._folders) > 1))
+        self.check_free([INDEX] * any(self._folders))
 
     def to_replace(self, new: Collection[str]) -> dict[str, str]:
         """The files that go, with their checksums. The run may have taken hours, so everything is checked again."""
@@ -153,7 +153,7 @@ class _Earlier(Ownership):
         patterns = [_inside(test, p) for test in self._first_format for kind in ADDITIONS.values() for p in kind]
         stay += [name for pattern in patterns for name in self.matching(pattern)]
         stay = [name for name in stay if name not in (*new, *self._keep) and (self.folder / name).exists()]
-        if len(self._folders) > 1:
+        if any(self._folders):
             others = [name for name in self.folder.names() if name not in self._folders]
             stay += [name for name in others if (self.folder / name / RECORD).exists()]
         if stay:
@@ -171,7 +171,7 @@ def _close_records(
     for test, record in zip(folders, records, strict=True):  # TEMPORARY
         write_record(stage / test, record, checksums(stage / test, record["files"]))
     new: dict[str, str] = {}
-    if len(folders) > 1:
+    if any(folders):
         index: dict[str, Any] = {**entries, "tests": list(folders)}
         write_record(stage, index, {}, INDEX)
         new |= index["checksums"]

@@ -4,7 +4,6 @@ import importlib.metadata
 import logging
 import platform
 import shlex
-from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 
 import gpudss
 from gpudss.backend.arrays import namespace, to_host
-from gpudss.data.result import Result
+from gpudss.data.result import Question, Result
 from gpudss.data.table import BLOCK_SITES, Rows, chosen
 from gpudss.errors import InputError
 from gpudss.io.multiqc import MULTIQC_FILE, multiqc_summary
@@ -143,21 +142,18 @@ def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
         count = write_table(stage / LOCI, loci, spans, table.sites.chromosomes, threads=threads)
     return {
         "count": len(regions.rows["chr"]),
-        "directions": _directions(result, regions.rows),
-        "q_values": "qval" in regions.rows and not np.isnan(regions.rows["qval"]).any(),
+        "directions": _directions(result.question, regions.rows),
         "loci": count,
         "settings": asdict(caller),
         "note": " ".join(regions.notes),
     }
 
 
-def _directions(result: Result, rows: Rows) -> dict[str, int]:
-    """How many regions go each way, in words."""
-    question = result.question
+def _directions(question: Question, rows: Rows) -> dict[str, int]:
+    """How many regions go each way, in words. A test of several columns has no direction."""
     if not question.signed or len(question.labels) != 2:
-        return dict(Counter(rows["direction"].tolist()).most_common()) if "direction" in rows else {}
-    above = int(np.count_nonzero(rows.get("diff.Methy", rows["areaStat"]) > 0))
-    first, second = question.labels
+        return {}
+    above, (first, second) = int(np.count_nonzero(rows.get("diff.Methy", rows["areaStat"]) > 0)), question.labels
     return {f"higher in {first}": above, f"higher in {second}": len(rows["chr"]) - above}
 
 
