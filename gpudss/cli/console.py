@@ -63,8 +63,9 @@ def summarise(folder: "Place", record: Mapping[str, Any]) -> None:
     if units == "sites":
         typer.echo(f"  {_differing(regions['loci'], 'site', rules['loci_delta'])} {level}: {folder / 'dmls.tsv'}")
     typer.echo(f"  {_differing(regions['count'], 'region', rules['delta'])} {level}: {folder / 'dmrs.tsv'}")
-    if regions["count"] and regions["directions"]:
-        typer.echo("    " + "; ".join(f"{count:,} {way}" for way, count in regions["directions"].items()))
+    if regions["count"] and len(regions["directions"]) == 2:
+        (up, above), (down, below) = regions["directions"].items()
+        typer.echo(f"    Methylation is {up} in {above:,} of them, and {down} in {below:,}.")
     for name in record.get("additions", ()):
         typer.echo(f"  {folder / name}")
 

@@ -23,17 +23,17 @@ class Extras:
 
     def check(self) -> Any:
         """The genes, if any. A bad file or a missing extra stops the run before it starts."""
-        from gpudss.report.extras import require
-
-        if self.tracks:
-            require("tracks")
         if self.genes is None:
             return None
-        require("annotate")
+        from gpudss.report.annotation import require_bioframe
+
+        require_bioframe()
         return gpudss.read_genes(self.genes)
 
     def check_against(self, genes: Any, counts: "Counts") -> None:
         """Genes on other chromosomes than the counts' stop the run before any site is tested."""
+        if genes is not None:
+            genes.check_chromosomes(counts.sites.chromosomes)
 
     def write(self, run: Path, genes: Any) -> None:
         if genes is not None:

@@ -13,7 +13,7 @@ from gpudss.cli.extras import Extras
 from gpudss.data.counts import Counts
 from gpudss.data.result import Result
 from gpudss.design.plans import Plan, make_plans
-from gpudss.io.read import Source, describe_source, read_selections, selections
+from gpudss.io.read import Source, describe_source, preload, read_selections, selections
 from gpudss.io.run.destination import Destination, publishing
 from gpudss.io.run.saving import stage_run, table_name
 from gpudss.methods import method_named
@@ -55,8 +55,10 @@ def run_job(job: Job) -> Destination:
     genes = job.extras.check()
     if fitting.regions is not None:
         job = replace(job, fitting=replace(fitting, regions=as_intervals(fitting.regions)))
+    resources = Resources.of(job.execution)
+    source = preload(job.source, job.reading, resources)
     plans = make_plans(
-        *describe_source(job.source, samples=job.reading.samples, covariates=job.reading.covariates), job.tests,
+        *describe_source(source, samples=job.reading.samples, covariates=job.reading.covariates), job.tests,
         design=job.design, reference=job.reference, factors=job.factors, cells=fitting.cells, purity=fitting.purity,
     )  # fmt: skip
     kinds = [method.check(plan.design, fitting, job.relabelling, two_groups=job.design is None) for plan in plans]
@@ -68,7 +70,7 @@ def run_job(job: Job) -> Destination:
     with publishing(job.out, tests=names, files=[table], additions=job.extras.kinds, inputs=inputs) as destination:
         samples = tuple(dict.fromkeys(sample for plan in plans for sample in plan.design.samples))
         began, reading = time.perf_counter(), replace(job.reading, samples=samples)
-        every = read_selections(job.source, **reading.given(), **Resources.of(job.execution).given())
+        every = read_selections(source, **reading.given(), **resources.given())
         seconds, entries = time.perf_counter() - began, {"options": options, **destination.entries}
         for name in every:
             job.extras.check_against(genes, every[name])

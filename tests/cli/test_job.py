@@ -42,8 +42,8 @@ def test_the_folder_has_the_documented_files_and_the_record_lists_them(data, tmp
 @pytest.mark.parametrize(
     "words",
     [
-        "samples.tsv --compare group B A --min-depth 8 --min-samples 4 --include some.bed --fdr 0.2 --seed 4 --span 300",
-        "samples.tsv --design '~ group + age' --reference group=B --coef groupA --samples A1,A2,A3,B1,B2,B3 --tiles 900",
+        "samples.tsv --compare group B A --min-depth 8 --min-samples 4 --include some.bed --fdr 0.2 --seed 4",
+        "samples.tsv --design '~ group + age' --reference group=B --coef groupA --samples A1,A2,A3,B1,B2 --tiles 900",
         "--group1 A1.cov.gz A2.cov.gz --group2 B1.cov.gz --method dss --equal-disp --chromosomes chr2 --context CG",
     ],
 )

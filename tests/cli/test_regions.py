@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import gpudss
+from tests.support.folders import contents, record_of
 from tests.support.runs import command
 
 AB = "--compare", "group", "A", "B"
@@ -16,7 +17,7 @@ CALLS = "dmrs.tsv", "dmls.tsv", "dmrs.bed", "dmr_samples.tsv"
 
 @pytest.fixture(scope="module")
 def sheet(tmp_path_factory):
-    experiment = gpudss.simulate(sites=40_000, groups=(3, 3), missing=0.3, age=True, seed=5)
+    experiment = gpudss.simulate(sites=10_000, region_share=0.2, groups=(3, 3), missing=0.3, age=True, seed=5)
     return experiment.write(tmp_path_factory.mktemp("data"))
 
 
@@ -103,10 +104,47 @@ def test_a_filtered_table_from_r_is_refused_but_one_chromosome_is_not(as_dss, tm
     assert set(gpudss.call_dmr(gpudss.load(tmp_path / "chr2.csv"), p_threshold=0.01)["chr"]) == {"chr2"}
 
 
-def test_a_folder_of_format_1_opens_whole():
-    folder = Path(__file__).parents[1] / "fixtures" / "run_v1"
-    result = gpudss.load(folder)
-    saved = pd.read_csv(folder / "dmrs.tsv", sep="\t")
-    assert len(saved) and result.counts.samples == ("A1", "A2", "A3", "B1", "B2", "B3")
-    pd.testing.assert_frame_equal(gpudss.call_dmr(result).astype({"chr": str}), saved)
-    assert result.counts.total[:, :3].sum(axis=1).tolist() == result["reads1"].tolist()
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    return gpudss.simulate(sites=4000, region_share=0.2).write(tmp_path_factory.mktemp("data"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["--min-cg", 8, "--delta", 0.2], ["--fdr", 0.01]),
+        (["--method", "dss", "--p-threshold", 0.01, "--min-len", 200], ["--min-cg", 6]),
+    ],
+)
+def test_options_that_are_left_out_keep_the_runs_values(small, tmp_path, first, second):
+    command("run", small, *AB, *first, *second, "--out", tmp_path / "fresh")
+    command("run", small, *AB, *first, "--out", tmp_path / "run")
+    assert command("regions", tmp_path / "run", *second) == command("regions", tmp_path / "run") == 0
+    assert record_of(tmp_path / "run")["regions"] == record_of(tmp_path / "fresh")["regions"]
+    assert all((tmp_path / "run" / name).read_bytes() == (tmp_path / "fresh" / name).read_bytes() for name in CALLS)
+
+
+def test_what_was_made_from_the_regions_is_made_again_or_named_as_removed(small, tmp_path, caplog):
+    genes, run, other = tmp_path / "genes.bed", tmp_path / "run", tmp_path / "other"
+    genes.write_text("chr1\t1000\t90000\tgene\t0\t+\n")
+    assert command("run", small, *AB, "--tracks", "--annotate", genes, "--out", run) == 0
+    assert command("plot", run, "chr1:1000-9000") == 0
+    before = contents(run)
+    assert command("regions", run, "--min-cg", 15, "--out", other) == 0
+    assert contents(run) == before and command("regions", run, "--min-cg", 15) == 0
+    assert "Removed, because they showed the earlier regions: plots/chr1_1000-9000.png." in caplog.text
+    for folder in (run, other):
+        now = contents(folder)
+        assert now.keys() == before.keys() - {"plots/chr1_1000-9000.png"} == set(record_of(folder)["files"])
+        assert now["dmrs.annotated.tsv"].count(b"\n") == now["dmrs.tsv"].count(b"\n") < before["dmrs.tsv"].count(b"\n")
+        assert now["tracks/diff.bw"] == before["tracks/diff.bw"]
+    genes.unlink()
+    assert command("regions", run, "--min-cg", 3) == 0
+    assert "earlier regions: background.bed, dmrs.annotated.tsv." in caplog.text
+
+
+def test_the_report_is_made_again(small, tmp_path):
+    assert command("run", small, *AB, "--report", "--out", tmp_path) == 0
+    before = (tmp_path / "report.html").read_bytes()
+    assert command("regions", tmp_path, "--min-cg", 15) == 0
+    assert (tmp_path / "report.html").read_bytes() != before

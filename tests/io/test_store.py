@@ -25,7 +25,6 @@ from gpudss.io.store import check_target, is_store, open_store, store_identity, 
 from gpudss.io.store import writing as store_writing
 
 
-
 def made_up(sites=250, samples=5, seed=0, most=50):
     rng = np.random.default_rng(seed)
     total = rng.integers(0, most, (sites, samples))

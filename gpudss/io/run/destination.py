@@ -28,7 +28,6 @@ from gpudss.io.run.record import (
     SAMPLES,
     STATE,
     STATE_FILES,
-    checksums,
     read_record,
     write_record,
 )
@@ -168,8 +167,6 @@ def _close_records(
 ) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """The tests' records, and every staged file's checksum. Several tests get an index."""
     records = [read_record(place_of(stage / test)) for test in folders]
-    for test, record in zip(folders, records, strict=True):  # TEMPORARY
-        write_record(stage / test, record, checksums(stage / test, record["files"]))
     new: dict[str, str] = {}
     if any(folders):
         index: dict[str, Any] = {**entries, "tests": list(folders)}

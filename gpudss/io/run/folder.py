@@ -5,13 +5,11 @@ import shutil
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from gpudss.data import schema
 from gpudss.data.counts import Counts
@@ -33,7 +31,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TABLES = tuple(f"{units}.{kind}" for units in ("sites", "regions") for kind in SITE_FORMATS[:-1])
-OVERVIEW = "chr", "pos", "stat", "pval", "diff", "weight"
 _MAKE_AGAIN = "Move it away; gpudss regions then writes it again."
 
 
@@ -127,32 +124,6 @@ class SavedRun:
             missing = {name: ["NA"] for name in names if name not in text}
             numbers = {name: schema.column(name).dtype for name in missing}
             return pd.read_csv(path, sep="\t", dtype=text | numbers, keep_default_na=False, na_values=missing)
-
-    def overview(self) -> "pd.DataFrame":
-        """The strongest tested sites and an even sample of the rest. Each stands for `weight` sites."""
-        import pandas as pd
-
-        with self._reading():
-            columns: dict[str, Any] = state.read_arrays(self.file, "overview.")
-            columns["chr"] = pd.Categorical.from_codes(columns["chr"], state.read_names(self.file)["chromosomes"])
-        return pd.DataFrame({name: columns[name] for name in OVERVIEW if name in columns})
-
-    @property
-    def folder(self) -> Any:
-        return self.location()
-
-    @property
-    def site_columns(self) -> list[str]:
-        """The site table's columns; none if the run wrote no table."""
-        return list(self.record["columns"]) if self.table else []
-
-    def site_batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        import pyarrow as pa
-
-        table = self.result(Execution()).table
-        for span in table.spans():
-            rows = table.rows(*span, columns)
-            yield pa.record_batch(rows | {"chr": np.array(table.sites.chromosomes)[rows["chr"]]})
 
 
 def check_folder(folder: Path, table: str | None) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpudss
-from gpudss.backend.arrays import namespace, to_host
+from gpudss.backend.arrays import to_host
 from gpudss.data.result import Question, Result
 from gpudss.data.table import BLOCK_SITES, Rows, chosen
 from gpudss.errors import InputError
@@ -30,11 +30,8 @@ from gpudss.io.tables import SITE_FORMATS, write_table
 from gpudss.methods import caller_for
 from gpudss.options.thresholds import Thresholds
 from gpudss.regions.caller import Caller, region_reads, table_engine
-from gpudss.runtime.chunk import Chunk, Outcome
 
 log = logging.getLogger(__name__)
-
-_OVERVIEW_SITES, _STRONGEST_SITES = 60_000, 20_000
 
 
 def table_name(units: str, sites_format: str) -> str | None:
@@ -70,10 +67,9 @@ def stage_run(
         record["covariates"] = {name: list(column.values) for name, column in counts.covariates.items()}
     record |= {"warnings": list(result.notes), "columns": result.columns, "threads": engine.budget.threads}
     record |= {"seconds": result.seconds, **(entries or {})}
-    overview = {f"overview.{name}": values for name, values in _overview(result).items()}
     pointer = pointer_to(store, counts) if store and counts else None
     with place_of(stage).writing(), ThreadPoolExecutor(1) as beside:
-        saved = beside.submit(state.write_state, stage, result, overview, pointer, like)
+        saved = beside.submit(state.write_state, stage, result, pointer, like)
         if engine.budget.threads == 1:
             saved.result()
         record["regions"] = write_calls(result, caller, stage) | {"asked": thresholds.given()}
@@ -185,36 +181,6 @@ def _write_regions(result: Result, rows: Rows, stage: Path) -> None:
             }
 
         write_table(stage / SAMPLES, samples, pieces, chromosomes)
-
-
-def _overview(result: Result) -> dict[str, NDArray[Any]]:
-    """Every site under a p-value that about _STRONGEST_SITES pass, and an even sample of the others."""
-    table = result.table
-    reads = {name: table.columns[name] for name in ("stat", "diff") if name in table.columns}
-    reads["pval"] = table.columns[table.pval]
-    stride = -(-len(table.sites) // _OVERVIEW_SITES) or 1
-
-    def gather(strong: float) -> NDArray[np.float64]:
-        pick = partial(_pick, names=list(reads), stride=stride, strong=strong)
-        return np.hstack(table_engine(result).run("write", pick, width=6, reads=reads, counts=False)[1])
-
-    found, strong = gather(0.0), 0.0
-    if stride > 1 and found.shape[1]:
-        strong = float(np.sort(found[-1])[min(_STRONGEST_SITES // stride, found.shape[1] - 1)])
-        found = gather(strong)
-    at = table.sites.places(found[0].astype(np.int64))
-    places = {"chr": at["chr"], "pos": at["pos" if "pos" in at else "start"]}
-    return places | dict(zip(reads, found[1:], strict=True)) | {"weight": np.where(found[-1] < strong, 1, stride)}
-
-
-def _pick(chunk: Chunk, *, names: list[str], stride: int, strong: float) -> Outcome:
-    xp, pvals = namespace(chunk.keys), chunk["pval"]
-    chosen = pvals < strong
-    if (first := -chunk.start % stride) < chunk.size:
-        chosen[first::stride] = ~xp.isnan(pvals[first::stride])
-    index = xp.nonzero(chosen)[0]
-    columns = [xp.astype(index + chunk.start, xp.float64), *(xp.take(chunk[name], index) for name in names)]
-    return {}, to_host(xp.stack(columns))
 
 
 def _versions() -> dict[str, str]:

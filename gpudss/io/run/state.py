@@ -25,9 +25,7 @@ Files: TypeAlias = Callable[[str], Path]  # from a file's name in the run to a l
 _OWN = "test", "sites"  # the entries of a result's `info` that are not among its details
 
 
-def write_state(
-    folder: Path, result: Result, extra: Mapping[str, NDArray[Any]], store: Mapping[str, str] | None, like: Path | None
-) -> dict[str, str]:
+def write_state(folder: Path, result: Result, store: Mapping[str, str] | None, like: Path | None) -> dict[str, str]:
     """Returns the checksums of the large files.
 
     With `store`, the counts are read from there instead of from a copy. `like` is a run that may hold the same counts.
@@ -38,7 +36,7 @@ def write_state(
     names |= {"table": [table.untested_rows, table.pval, table.fdr], "sample_table": result.sample_table}
     names["details"] = [name for name in result.info if name not in _OWN]
     sites = units if counts is None else counts.sites
-    arrays = {"offsets": sites.offsets, **extra}
+    arrays = {"offsets": sites.offsets}
     arrays |= {f"candidates.{name}": values for name, values in result.candidates.items()}
     if isinstance(units, PooledRegions):
         arrays |= {f"units.{name}": getattr(units, name) for name in ("offsets", "pos", "end", "sizes")}
