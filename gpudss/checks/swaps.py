@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpudss.checks.excerpt import ENOUGH, Excerpt, Floats, Indices, Mask, ratio
+from gpudss.checks.excerpt import ENOUGH, Excerpt, Floats, Indices, Mask, ratio, span
 
 # A marker is a window where the groups differ by this much, and by this many standard errors.
 _MARKER_DIFFERENCE, _MARKER_T, _LEAST_MARKERS = 0.15, 6.0, 5
@@ -54,8 +54,7 @@ def _spread(values: Floats) -> float:
 
 class _Markers:
     def __init__(self, level: Floats, weight: Floats, others: Floats) -> None:
-        basis, sizes, _ = np.linalg.svd(others, full_matrices=False)
-        self._basis = basis[:, sizes > 1e-9 * sizes.max(initial=0)]
+        self._basis = span(others, scaled=True)
         self._df = len(level) - self._basis.shape[1] - 1
         self._level = self._without_others(level)
         self._squares = np.square(self._level).sum(0)

@@ -15,6 +15,7 @@ from gpudss.checks.review import Cohort, review
 from gpudss.data.counts import Counts
 from gpudss.data.result import Question, Result, Tally
 from gpudss.data.table import SiteTable, as_frame
+from gpudss.design.groupings import grouping_notes
 from gpudss.design.hypotheses import hypothesis
 from gpudss.design.model import Design, Hypothesis
 from gpudss.errors import InputError
@@ -64,7 +65,6 @@ class Fit(ABC):
         self.design, self.counts, self.fitting, self.two_groups = design, counts, fitting, two_groups
         self._method, self.span, self._empty = method, fitting.window, 0
         self.notes: list[str] = []
-        self.sample_table: dict[str, Sequence[Any]] = {}
         self.cohort = Cohort.of(counts, fitting.control)
         if fitting.pooled:
             counts, self._empty = pooled_counts(counts, fitting, execution)
@@ -81,7 +81,7 @@ class Fit(ABC):
 
     @abstractmethod
     def _fit(self) -> None:
-        """The passes that every question shares. They may add to `notes` and `sample_table`."""
+        """The passes that every question shares. They may add to `notes`."""
 
     @abstractmethod
     def _test(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Findings: ...
@@ -114,14 +114,15 @@ class Fit(ABC):
         columns.insert(list(found.columns).index(pval) + 1, (fdr, adjusted))
         tested = len(engine.sites) - int(sum(found.dropped.values()))
         dropped = {why: int(n) for why, n in {"no site in the region": self._empty, **found.dropped}.items() if n}
-        notes = list(found.notes)
+        notes = [*grouping_notes(self.design, hypothesis, self.counts.covariates), *found.notes]
         if not tested:
             reasons = "; ".join(f"{why}: {count:,}" for why, count in dropped.items()) or "there are none"
             notes.append(f"No {engine.sites.noun[:-1]} passed, so nothing was tested ({reasons}).")
         for note in notes:
             log.warning("%s", note)
+        given = {name: value for name in ("cells", "purity", "control") if (value := getattr(self.fitting, name))}
         details = {
-            "settings": {"span": self.span, "tiles": self.fitting.tiles, **found.settings},
+            "settings": {"span": self.span, "tiles": self.fitting.tiles, **given, **found.settings},
             "device": engine.device_name,
             "design": None if self.two_groups else _describe_design(self.design),
             "priors": {},
@@ -131,13 +132,16 @@ class Fit(ABC):
             SiteTable(engine.sites, dict(columns), self.untested_rows, pval, fdr), self.fitting.method,
             _question(self.design.samples, hypothesis, found.support),
             Tally(tested + sum(dropped.values()), tested, significant, dropped), self.counts, found.candidates,
-            {**checked.columns, **self.sample_table, **found.sample_table}, (*checked.notes, *self.notes, *notes),
+            {**checked.columns, **found.sample_table}, (*checked.notes, *self.notes, *notes),
             details, dict(engine.seconds),
             replace(engine.execution, device="auto", scheduler=None, progress=None),
         )  # fmt: skip
 
     def coefficients(self) -> "pd.DataFrame":
-        """Each site's coefficients, on the arcsine scale: z = arcsin(2 level - 1), with pseudo-counts in the level."""
+        """Each site's coefficients, on the arcsine scale: z = arcsin(2 level - 1), with pseudo-counts in the level.
+
+        With interactions the calibrated method's scale is z = 2 level - 1. They allow for no hidden factor.
+        """
         return self._frame(np.eye(len(self.design.columns)), self.design.columns, "value")
 
     def standard_errors(self) -> "pd.DataFrame":
@@ -158,7 +162,7 @@ class Fit(ABC):
 def _describe_design(design: Design) -> dict[str, Any]:
     factors = {name: list(levels) for name, levels in design.factors.items()}
     return {"formula": design.formula, "columns": list(design.columns), "factors": factors,
-            "continuous": list(design.continuous)}  # fmt: skip
+            "continuous": list(design.continuous), "grouping": design.grouping and design.grouping.name}  # fmt: skip
 
 
 def _question(samples: Sequence[str], hypothesis: Hypothesis, support: Mapping[str, Sequence[int]]) -> Question:

@@ -1,20 +1,129 @@
-"""What the samples themselves show should be allowed for, before any unit is tested."""
+"""What the samples themselves show should be allowed for: failed conversion, sex and hidden factors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gpudss.data.counts import Counts
-from gpudss.design.model import Design
+import numpy as np
+
+from gpudss.checks.excerpt import Floats, Mask, ratio, span
+from gpudss.checks.review import Cohort
+from gpudss.checks.wording import listed, percent
+from gpudss.design.model import Design, Grouping, Hypothesis
+from gpudss.design.nuisance import adjusted_for
+from gpudss.errors import InputError
+from gpudss.methods.calibrated.hidden import MOST_FACTORS, Factors, Model, Shift, find_factors
 from gpudss.options.testing import Fitting
 
+_SPARE_DF = 2  # that factors which are asked for by number must leave
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Adjustment:
     design: Design
+    failure: Floats | None = None  # each sample's rate of failed conversion
+    left_out: Sequence[int] = ()  # the controls' chromosome numbers
+    sex_linked: Sequence[int] = ()  # those on which the design's sex counts
     sample_table: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    shift: Shift | None = None  # where the whole genome differs
+    persons: Grouping | None = None  # where the shift is among persons, whose samples are pooled
+
+    def marks(self, y: Floats, m: Floats) -> dict[str, Mask]:
+        """Further columns for regions with `y` methylated of `m` reads, each (samples, regions)."""
+        return {} if self.shift is None else {"beyond": self.shift.beyond(*_by_person(ratio(y, m), m, self.persons))}
 
 
-def adjust(counts: Counts, design: Design, fitting: Fitting) -> Adjustment:
-    return Adjustment(design)
+def adjust(cohort: Cohort, design: Design, hypothesis: Hypothesis | None, fitting: Fitting) -> Adjustment:
+    """With no hypothesis there are no hidden factors, since one may be part of what is tested."""
+    conversion = cohort.conversion
+    found = Adjustment(design, conversion.correction(), np.flatnonzero(conversion.controls).tolist())
+    if conversion.names:
+        left_out = f"{listed(conversion.names)} {'is' if len(conversion.names) == 1 else 'are'} not tested."
+        if found.failure is None:
+            note = f"The controls have too few reads to show failed conversion. {left_out}"
+        else:
+            note = f"Conversion failed at {conversion.describe()}. Levels are corrected for it, and {left_out}"
+        found = replace(found, notes=[note])
+    if hypothesis is not None and fitting.hidden != 0:
+        found = _with_factors(found, cohort, hypothesis, fitting)
+    return _with_sex(found, cohort, hypothesis)
+
+
+def _with_sex(found: Adjustment, cohort: Cohort, hypothesis: Hypothesis | None) -> Adjustment:
+    if (sexes := cohort.sexes) is None:
+        return found
+    female, numbers = np.nan_to_num(sexes.female, nan=0.5), np.flatnonzero(sexes.chromosomes).tolist()
+    where = listed([cohort.counts.sites.chromosomes[number] for number in numbers])
+    mixed = f"By {where}, {sexes.labels.count('F')} of the samples are female and {sexes.labels.count('M')} male."
+    design = adjusted_for(found.design, sex=female)
+    if design.sex is not None:
+        return replace(
+            found, design=design, sex_linked=numbers, notes=[*found.notes, f"{mixed} The test allows for sex there."]
+        )
+    if hypothesis is not None:
+        untested = np.linalg.qr(hypothesis.contrast, mode="complete").Q[:, hypothesis.contrast.shape[1] :]
+        others = span(design.matrix @ untested)
+        if not np.allclose(others @ (others.T @ female), female, atol=1e-6):
+            note = f"{mixed} Sex cannot be told from what is tested, so regions there may be differences of sex."
+            return replace(found, notes=[*found.notes, note])
+    return found
+
+
+def _with_factors(found: Adjustment, cohort: Cohort, hypothesis: Hypothesis, fitting: Fitting) -> Adjustment:
+    count = None if fitting.hidden == "auto" else int(fitting.hidden)
+    design, genome = found.design, cohort.genome.converted(found.failure)
+    matrix, contrast, persons = design.matrix, hypothesis.contrast, design.grouping
+    # Factors are sought where the tested effect lies: within persons, or among them.
+    if persons is not None and persons.deviations(matrix @ contrast).any():
+        matrix = np.hstack([matrix, np.eye(len(persons.sizes))[persons.codes]])
+        contrast, persons = np.pad(contrast, [(0, len(persons.sizes)), (0, 0)]), None
+    elif persons is not None:
+        matrix = persons.means(matrix)
+    model = Model.of(matrix, contrast, on_levels=design.on_levels)
+    if count is not None and count > (most := max(model.df - _SPARE_DF, 0)):
+        raise InputError(
+            f"--hidden (hidden) is {count}, but these samples and this design leave room for {most}. "
+            f"Give auto, which finds up to {MOST_FACTORS}, or a smaller number."
+        )
+    factors = find_factors(*_by_person(genome.level, genome.weight, persons), model, count)
+    if factors is None:
+        return replace(found, notes=[*found.notes, *["Too few sites have reads to find hidden factors."] * bool(count)])
+    scores = factors.scores if persons is None else factors.scores[persons.codes]
+    table = {
+        f"{name}{k}": column.tolist()
+        for name, which in (("hidden", factors.adjusted), ("global", ~factors.adjusted))
+        for k, column in enumerate(scores[:, which].T, 1)
+    }
+    design = adjusted_for(design, hidden=scores[:, factors.adjusted]) if factors.adjusted.any() else design
+    alone = [design.samples[rows[0]] for rows in hypothesis.groups if len(rows) == 1]
+    notes = [*found.notes, *_said(factors, alone, marked=not fitting.pooled)]
+    return replace(found, design=design, sample_table=table, notes=notes, shift=factors.shift, persons=persons)
+
+
+def _by_person(level: Floats, weight: Floats, persons: Grouping | None) -> tuple[Floats, Floats]:
+    if persons is None:
+        return level, weight
+    mean_weight = persons.means(weight)
+    return ratio(persons.means(level * weight), mean_weight), mean_weight * persons.sizes[:, None]
+
+
+def _said(factors: Factors, alone: Sequence[str], *, marked: bool) -> list[str]:
+    """`alone` names the samples that are a group by themselves."""
+    notes = []
+    if count := int(factors.adjusted.sum()):
+        which = "1 hidden factor, such as" if count == 1 else f"{count} hidden factors, such as"
+        notes.append(
+            f"The test allows for {which} cell composition or a batch, with "
+            f"{percent(factors.shares[factors.adjusted].sum())} of the unexplained variance. Chance explains how "
+            f"{'it' if count == 1 else 'they'} fell. --hidden 0 turns this off."
+        )
+    if factors.shift is not None:
+        who = f"{alone[0]} differs from the others" if len(alone) == 1 else "What is tested goes with a difference"
+        notes.append(
+            f"{who} across much of the genome, by more than chance explains. It may be a tumour's, or come from cell "
+            "composition or a batch. It is left in."
+            + " The column beyond.shift marks the regions that go beyond it."
+            * marked
+        )
+    return notes

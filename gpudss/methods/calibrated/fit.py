@@ -1,7 +1,7 @@
 """The calibrated method's passes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,9 +16,9 @@ from gpudss.design.model import Design, Hypothesis, Relabellings
 from gpudss.design.relabel import relabel
 from gpudss.kernels import reads as kernels
 from gpudss.methods._fit import NO_RANK, Estimate, Findings, Fit
-from gpudss.methods.calibrated.cohort import adjust
+from gpudss.methods.calibrated.cohort import Adjustment, adjust
 from gpudss.methods.calibrated.model import Model, Question, Response
-from gpudss.methods.calibrated.reads import TERMS, Reads, Sums, Terms, Weigher, sides, support, support_groups
+from gpudss.methods.calibrated.reads import TERMS, Sums, Terms, Weigher, sides, support, support_groups
 from gpudss.methods.calibrated.search import FOCAL_GAP, Scanner, Search, summed_terms
 from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, fitted_priors, prepared
 from gpudss.options.testing import PERMUTATIONS, SEED, Fitting, Relabelling
@@ -61,29 +61,23 @@ class CalibratedFit(Fit):
         """It fits any design of full rank."""
 
     def _fit(self) -> None:
-        self._adjustment = adjustment = adjust(self.counts, self.design, self.fitting)
-        self.sample_table |= adjustment.sample_table
-        self.notes += adjustment.notes
-        self._model = Model(adjustment.design)
-        self._weigher = Weigher(sides(len(self.design.samples)))
-        if not all(self._model.replicated):
+        if not all(Model(self.design).replicated):
             self.notes.append(_NO_REPLICATES)
         if self.span and self.fitting.span is None and not self.counts.provenance.get("smooth", True):
             self.span = 0
             self.notes.append("Sites are tested one by one, as neighbours do not share this mark. --span smooths them.")
 
-    def _marks(self, reads: Reads) -> Rows:
-        """Further columns of the regions, from their reads on the host."""
-        return {}
-
-    def _surveyed(self, groups: Sequence[Sequence[int]] = ()) -> tuple[_Table, Survey, dict[str, Array]]:
+    def _surveyed(
+        self, adjustment: Adjustment, groups: Sequence[Sequence[int]] = ()
+    ) -> tuple[_Table, Survey, dict[str, Array]]:
         """Also gives what a pass must read beside the counts: given regions' terms."""
-        weigher, sites = replace(self._weigher, sides=sides(len(self.design.samples), groups)), self.engine.sites
+        sites, compared = self.engine.sites, sides(len(self.design.samples), groups)
+        weigher = Weigher(compared, adjustment.failure, adjustment.left_out, adjustment.sex_linked)
         stored = {TERMS: self._pooled_terms(sites, weigher)} if isinstance(sites, PooledRegions) else {}
         with self.engine.timed("prior"):
             survey = Survey(sites, stored.get(TERMS, self.counts.cells), weigher, self.span)
             units = survey.site_windows(self.span)
-            model = survey.weighed(self._model, units)
+            model = survey.weighed(Model(adjustment.design), units)
             priors = fitted_priors(model, units, single_sites=not self.span and not stored)
         return _Table(weigher, model, priors, self.span), survey, stored
 
@@ -98,26 +92,30 @@ class CalibratedFit(Fit):
         return terms
 
     def _estimate(self, rows: NDArray[np.float64], kind: Estimate) -> Sequence[Array]:
-        table, _, stored = self._surveyed()
+        table, _, stored = self._surveyed(adjust(self.cohort, self.design, None, self.fitting))
         estimate, width = partial(_estimate, table=table, rows=rows, kind=kind), self._width(table) + 3 * len(rows)
         return list(self.engine.run("estimates", estimate, width=width, reach=self.span // 2, reads=stored)[0].values())
 
     def _width(self, table: _Table) -> int:
         return 6 * self.engine.samples + table.model.width + 20
 
-    def _relabellings(self, hypothesis: Hypothesis, relabelling: Relabelling) -> tuple[Relabellings | None, int, int]:
+    def _relabellings(
+        self, design: Design, hypothesis: Hypothesis, relabelling: Relabelling
+    ) -> tuple[Relabellings | None, int, int]:
         seed, count = SEED if relabelling.seed is None else relabelling.seed, relabelling.permutations
         if count is None:
             count = min(max(_RELABELLED_SITES // max(len(self.engine.sites), 1), PERMUTATIONS), _MOST_PERMUTATIONS)
         if self.fitting.pooled or not count:
             return None, 0, seed
         with self.engine.timed("relabel"):
-            return relabel(self._adjustment.design, hypothesis, count=count, seed=seed), count, seed
+            return relabel(design, hypothesis, count=count, seed=seed), count, seed
 
     def _test(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Findings:
         engine, groups = self.engine, support_groups(hypothesis, len(self.design.samples))
-        relabellings, count, seed = self._relabellings(hypothesis, relabelling)
-        table, survey, stored = self._surveyed(hypothesis.groups)
+        with engine.timed("cohort"):
+            adjustment = adjust(self.cohort, self.design, hypothesis, self.fitting)
+        relabellings, count, seed = self._relabellings(adjustment.design, hypothesis, relabelling)
+        table, survey, stored = self._surveyed(adjustment, hypothesis.groups)
         question = table.model.question(hypothesis, relabellings if any(table.model.replicated) else None)
         scanner = None if stored else self._scanner(table, survey, question)
         search = scanner and Search(engine, scanner)
@@ -134,18 +132,26 @@ class CalibratedFit(Fit):
             "test", test, width=width, reach=self.span // 2, halo=halo, reads=stored, fold=tally
         )
         with_reads, tested = np.sum(tallies, axis=0).tolist()
-        dropped = {"no sample has reads": len(engine.sites) - with_reads, NO_RANK: with_reads - tested}
+        controls = int(np.diff(engine.sites.offsets)[list(adjustment.left_out)].sum())
+        unread = len(engine.sites) - with_reads - controls
+        dropped = {"on an unmethylated control": controls, "no sample has reads": unread, NO_RANK: with_reads - tested}
         priors = {"variances": [prior.describe() for prior in table.priors], "weights": table.model.precisions.tolist()}
         details: dict[str, Any] = {"priors": priors}
         candidates: Rows = {}
-        notes = []
+        notes = list(adjustment.notes)
         if search:
-            candidates = search.candidates(tested, groups, self._marks)
+            candidates = search.candidates(tested, groups, lambda reads: adjustment.marks(reads.y, reads.m))
             note = relabellings.note if relabellings is not None else "No relabellings were asked for."
             details["relabellings"] = {"count": question.relabellings, "note": note}
             if not question.relabellings and all(table.model.replicated):
                 notes.append(f"{note} The regions' q-values rest on the model alone.")
-        return Findings(columns, dropped, {"permutations": count, "seed": seed}, details, groups, candidates, notes)
+        settings = {
+            "permutations": count,
+            "seed": seed,
+            "hidden": self.fitting.hidden,
+            "on_levels": self.design.on_levels,
+        }
+        return Findings(columns, dropped, settings, details, groups, candidates, notes, adjustment.sample_table)
 
     def _scanner(self, table: _Table, survey: Survey, question: Question) -> Scanner:
         with self.engine.timed("prior"):

@@ -1,11 +1,11 @@
 """Unrecorded factors that move much of the genome at once, and whether chance explains how they fell."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio
+from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio, span
 
 LEAST_DF, MOST_FACTORS, LEAST_WINDOWS = 4, 10, 200
 _STRONG = 1.2  # times the power that noise alone would give a factor
@@ -16,12 +16,6 @@ _TUKEY, _MAD, _ROUNDS = 4.685, 0.6745, 20
 _GENOME_WIDE, _SLIGHT = 2.0, 0.005
 _EQUALISING, _MOST_UNEQUAL = 5, 30
 _KNOTS = np.linspace(0, 1, 6)
-
-
-class Question(NamedTuple):
-    matrix: Floats
-    contrast: Floats
-    on_levels: bool = False  # whether effects add on the scale of levels, rather than of arcsines
 
 
 class Parts(NamedTuple):
@@ -37,23 +31,31 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Orthonormal bases, (samples, k), of a design and of what a hypothesis tests in it.
+    """An orthonormal basis of a design, whose last columns are what a hypothesis tests.
 
     Each sample's row is multiplied by its `gain`, which makes the samples equally noisy.
     """
 
     gain: Floats  # (samples, 1)
     whole: Floats
-    tested: Floats
+    columns: int  # how many are tested
     on_levels: bool
 
     @classmethod
-    def of(cls, question: Question, worth: Floats) -> "Model":
+    def of(cls, matrix: Floats, contrast: Floats, *, on_levels: bool = False) -> "Model":
+        """The matrix need not have full rank."""
+        others = matrix @ np.linalg.qr(contrast, mode="complete").Q[:, contrast.shape[1] :]
+        others, tested = (span(columns) for columns in (others, matrix @ contrast))
+        tested = span(tested - others @ (others.T @ tested), scaled=True)
+        return cls(np.ones((len(matrix), 1)), np.hstack([others, tested]), tested.shape[1], on_levels)
+
+    def weighed(self, worth: Floats) -> "Model":
         gain = np.sqrt(worth / worth.mean())[:, None]
-        matrix, contrast = gain * question.matrix, question.contrast
-        whole = _basis(matrix)
-        others = _basis(matrix @ np.linalg.qr(contrast, mode="complete").Q[:, contrast.shape[1] :])
-        return cls(gain, whole, _basis(whole - others @ (others.T @ whole), scaled=True), question.on_levels)
+        return replace(self, gain=gain, whole=np.linalg.qr(self.whole * (gain / self.gain)).Q)
+
+    @property
+    def tested(self) -> Floats:
+        return self.whole[:, self.whole.shape[1] - self.columns :]
 
     @property
     def df(self) -> int:
@@ -73,11 +75,6 @@ class Model:
         scale = np.sqrt(variance + (max(float(np.median(variance)), 1e-12) if floor is None else floor))
         slope = scale if self.on_levels else scale * np.sqrt(mean * (1 - mean))
         return Parts(self.tested.T @ z / scale, residual / scale, mean, variance, scale, slope)
-
-
-def _basis(columns: Floats, *, scaled: bool = False) -> Floats:
-    basis, sizes, _ = np.linalg.svd(columns if scaled else ratio(columns, np.abs(columns).max(0)), full_matrices=False)
-    return basis[:, sizes > 1e-9]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,17 +107,17 @@ class Factors(NamedTuple):
     shift: Shift | None
 
 
-def find_factors(level: Floats, weight: Floats, question: Question, count: int | None = None) -> Factors | None:
+def find_factors(level: Floats, weight: Floats, model: Model, count: int | None = None) -> Factors | None:
     """The strong factors of (samples, windows), or the first `count`. None where there are too few windows to tell."""
-    present, model = (weight >= ENOUGH).sum(0), Model.of(question, np.ones(len(level)))
-    if not present.any() or model.df < 1 or not model.tested.shape[1]:
+    present = (weight >= ENOUGH).sum(0)
+    if not present.any() or model.df < 1 or not model.columns:
         return None
     # The spare degrees of freedom are those of the usual window, whose samples may not all have reads.
     usual = int(np.median(present[present > 0]))
     used, spare = present >= min(0.9 * len(level), usual), model.df - len(level) + usual
     if used.sum() < LEAST_WINDOWS:
         return None
-    model, parts = _equalised(level[:, used], weight[:, used], question)
+    model, parts = _equalised(level[:, used], weight[:, used], model)
     powers, directions = _components(parts.residual, model.df)
     if count is None:
         count = _strong(powers, parts.residual.shape[1], model.df, spare)
@@ -148,7 +145,7 @@ def find_factors(level: Floats, weight: Floats, question: Question, count: int |
     return Factors(scores, ratio(power, powers.sum()), real, adjusted, shift)
 
 
-def _equalised(level: Floats, weight: Floats, question: Question) -> tuple[Model, Parts]:
+def _equalised(level: Floats, weight: Floats, model: Model) -> tuple[Model, Parts]:
     """The model under which every sample's residuals are as large as its leverage leads one to expect.
 
     A factor is what samples share. Otherwise the noise of a variable group would pass for factors, and adjusting for
@@ -157,7 +154,7 @@ def _equalised(level: Floats, weight: Floats, question: Question) -> tuple[Model
     worth = np.maximum(ratio(weight.sum(1), (weight > 0).sum(1)), 1e-3)
     start = worth = worth / worth.mean()
     for _ in range(_EQUALISING):
-        model = Model.of(question, worth)
+        model = model.weighed(worth)
         parts = model.part(level, weight)
         seen, expected = np.square(parts.residual).mean(1), 1 - np.square(model.whole).sum(1)
         seen = ratio(seen * model.df, seen.sum())
@@ -185,7 +182,7 @@ def _strong(powers: Floats, windows: int, df: int, spare: int) -> int:
 
 def _robust_fit(effect: Floats, terms: Floats) -> tuple[Floats, float]:
     """Coefficients by Tukey's biweight, so that true regions do not count, and the departure whose weight is 0."""
-    coefficients: Floats = np.zeros((len(effect), 0))
+    coefficients: Any = np.zeros((len(effect), 0))
     weights, limit = np.ones(effect.shape[1]), 0.0
     for _ in range(_ROUNDS if len(terms) else 0):
         weighted = terms * weights
@@ -200,8 +197,7 @@ def _chance(odds: Floats, model: Model) -> Floats:
     """The p-value of the F test of a factor's scores, whose tested part has `odds` times the residual's squares."""
     from scipy import special
 
-    tested = model.tested.shape[1]
-    return np.asarray(special.fdtrc(tested, model.df, odds * model.df / tested))
+    return np.asarray(special.fdtrc(model.columns, model.df, odds * model.df / model.columns))
 
 
 def _differs_throughout(parts: Parts, directions: Floats, imbalance: Floats, model: Model) -> bool:
