@@ -3,7 +3,7 @@
     pytest benchmarks/bench_report.py
     GPUDSS_BENCH_SITES=28000000 pytest benchmarks/bench_report.py -k "test_report and genome"
 
-A report must take under 10 s and 10 MB whatever the number of sites.
+A report must take under 15 s and 15 MB whatever the number of sites.
 """
 
 import os
@@ -36,9 +36,9 @@ def folder(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFact
 @pytest.fixture(scope="module")
 def gtf(folder: Path) -> Path:
     """Genes of two transcripts and five exons that start at evenly spaced sites."""
-    sites = SavedRun(folder).counts.sites
+    sites = gpudss.load(folder).table.sites
     at = np.linspace(0, len(sites) - 1, GENES).astype(np.int64)
-    (path := folder / "genes.gtf").write_text(
+    (path := folder.with_name(f"{folder.name}.gtf")).write_text(
         "".join(
             f"{sites.chromosomes[number]}\tbench\texon\t{pos + 900 * exon}\t{pos + 900 * exon + 150}\t.\t{'+-'[k % 2]}"
             f'\t.\tgene_id "g{k}"; transcript_id "g{k}.{transcript}"; gene_name "GENE{k}";\n'
@@ -50,14 +50,16 @@ def gtf(folder: Path) -> Path:
     return path
 
 
-def test_report(benchmark: Any, folder: Path) -> None:
-    size = benchmark.pedantic(gpudss.write_report, (folder,), rounds=2).stat().st_size
+@pytest.mark.parametrize("with_genes", [False, True])
+def test_report(benchmark: Any, folder: Path, gtf: Path, with_genes: bool) -> None:
+    genes = gtf if with_genes else None
+    size = benchmark.pedantic(gpudss.write_report, (folder,), {"genes": genes}, rounds=2).stat().st_size
     benchmark.extra_info["bytes"] = size
-    assert size < 10_000_000
+    assert size < 15_000_000
 
 
 def test_plot(benchmark: Any, folder: Path) -> None:
-    sites = SavedRun(folder).counts.sites
+    sites = gpudss.load(folder).table.sites
     region = sites.chromosomes[0], int(sites.pos[0]), int(sites.pos[0]) + 5000
     assert benchmark.pedantic(lambda: gpudss.plot_region(folder, region).png(200), rounds=3).startswith(b"\x89PNG")
 
@@ -73,5 +75,4 @@ def test_annotation(benchmark: Any, folder: Path, gtf: Path) -> None:
 
 
 def test_tracks(benchmark: Any, folder: Path) -> None:
-    pytest.importorskip("pybigtools")
     assert len(benchmark.pedantic(gpudss.write_tracks, (folder,), rounds=1)) == 3

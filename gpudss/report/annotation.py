@@ -168,7 +168,8 @@ def _background(table: SiteTable, number: Any, start: Any, end: Any) -> tuple[ND
     parts = [(pack_keys(number, start), pack_keys(number, end))]
     bounds, gap = (("pos", "pos"), BACKGROUND_GAP) if "pos" in table.names else (("start", "end"), 1)
     for rows in tested_rows(table, ["chr", *bounds]):
-        parts.append(_join(*(pack_keys(rows["chr"], rows[name]) for name in bounds), gap))
+        first, last = (pack_keys(rows["chr"], rows[name]) for name in bounds)
+        parts.append(_join(first, last, gap))
     first, last = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(first)
     return _join(first[order], last[order], gap)

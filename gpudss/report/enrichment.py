@@ -107,7 +107,7 @@ def _inside(sites: Sites, number: NDArray[Any], start: NDArray[Any], end: NDArra
 
 def _share(feature: _Ranges, ranges: _Ranges) -> NDArray[np.float64]:
     """The share of each range's sites that lie in any of the feature's ranges."""
-    starts, stops = np.append([[0], [0]], feature[:, np.argsort(feature[0])], axis=1)
+    starts, stops = np.insert(feature[:, np.argsort(feature[0])], 0, 0, axis=1)
     stops = np.maximum.accumulate(stops)
     starts[1:] = np.maximum(starts[1:], stops[:-1])  # now no two overlap
     last = np.searchsorted(starts, ranges, side="right") - 1

@@ -80,7 +80,7 @@ def _page(reported: Reported, genes: Genes | None, files: list[_Place]) -> str:
     regions = with_direction(reported.regions, test)
     if genes is not None:
         regions = annotate(regions, genes, chromosomes=counts.sites.chromosomes)
-    page = {"units": record["settings"]["units"], "sides": sides(regions, test, groups)}
+    page = {"units": record["settings"]["units"], "sides": sides(regions, test)}
     page["colours"] = {"ink": palette.INK, "muted": palette.MUTED, "faint": palette.FAINT, "shade": palette.SHADE}
     page |= sample_data(reported, groups, summary) | genome_data(reported, regions)
     page["regions"], arrays = region_data(reported, regions, groups, genes)

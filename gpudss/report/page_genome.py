@@ -30,7 +30,8 @@ def genome_data(reported: Reported, regions: "pd.DataFrame") -> dict[str, Any]:
     else:
         summed = regions["nCG"] if reported.record["settings"]["units"] == "sites" else 1
         column, height, title = "stat", regions["areaStat"] / summed, "Statistic"
-    tested, pvalues = {"chr": [], "pos": [], "value": []}, None
+    tested: dict[str, Any] = {"chr": [], "pos": [], "value": []}
+    pvalues = None
     if table is not None and (count := reported.record["sites"]["tested"]):
         tested, pvalues = _survey(table, column, -(-count // GENOME_SITES))
     return {

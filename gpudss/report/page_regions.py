@@ -34,31 +34,24 @@ _GENE_COLUMNS = ("gene", "gene_id", "gene_strand", "feature_gene", "covered_gene
 
 
 def with_direction(regions: "pd.DataFrame", test: Mapping[str, Any]) -> "pd.DataFrame":
-    """DSS's tables give a region's direction only by its sign."""
-    if "direction" in regions or not test["signed"]:
+    """DSS's tables give a region's direction only by its sign, and a test among several groups has none."""
+    if not test["signed"]:
+        return regions.drop(columns="direction", errors="ignore")
+    if "direction" in regions:
         return regions
     rising = regions["diff.Methy" if "diff.Methy" in regions else "areaStat"] > 0
     return regions.assign(direction=np.where(rising, *(f"higher in {label}" for label in test["labels"])))
 
 
-def sides(regions: "pd.DataFrame", test: Mapping[str, Any], groups: Groups) -> list[dict[str, Any]]:
-    """Each direction with its number of regions, coloured as the group that is higher. Both of two are always there."""
-    if "direction" not in regions:
+def sides(regions: "pd.DataFrame", test: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Both directions with their numbers of regions, coloured as the group that is higher; or all regions as one."""
+    if not test["signed"]:
         return [{"label": "", "short": "Regions", "count": len(regions), **look(0)}]
-    tally = regions["direction"].value_counts()
-    named = {f"higher in {label}": label for label in test["labels"]}
-    labels = [label for label in named if label in tally or (test["signed"] and set(tally.index) <= set(named))]
-    labels += sorted(set(tally.index) - set(labels))
-    numbers = {name: k for k, name in enumerate(groups)}
     return [
-        {
-            "label": label,
-            "short": short,
-            "count": int(tally.get(label, 0)),
-            **look(numbers.get(named.get(label, ""), k)),
-        }
-        for k, (label, short) in enumerate(zip(labels, short_names(labels, 30), strict=True))
-    ] or [{"label": "", "short": "Regions", "count": 0, **look(0)}]
+        {"label": f"higher in {label}", "short": f"higher in {short}", **look(k)}
+        | {"count": int((regions["direction"] == f"higher in {label}").sum())}
+        for k, (label, short) in enumerate(zip(test["labels"], short_names(test["labels"]), strict=True))
+    ]
 
 
 def region_data(

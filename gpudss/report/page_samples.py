@@ -23,7 +23,7 @@ _MEASURES = {
     "depth": ("Mean depth", "number"),
     "level": ("Mean methylation", "share"),
     "conversion": ("Conversion", "share"),
-    "sex": ("Sex, from the reads", "text"),
+    "inferred_sex": ("Sex, from the reads", "text"),
 }
 _FACTORS = {"hidden": "Hidden factor", "global": "Global factor"}
 
@@ -32,7 +32,7 @@ def sample_data(reported: Reported, groups: Groups, summary: SampleSummary) -> d
     counts, design = reported.counts, reported.record.get("design") or {}
     names, numbers = counts.samples, group_numbers(groups, len(counts.samples))
     labels = [*groups, OTHERS] if (numbers < 0).any() else list(groups)
-    group = _text("Group", [labels[k] for k in numbers], labels) | {"strip": True}
+    group: Column = _text("Group", [labels[k] for k in numbers], labels) | {"strip": True}
     covariates = [
         _covariate(name, column.values, column.levels or design.get("factors", {}).get(name))
         for name, column in counts.covariates.items()
@@ -40,7 +40,12 @@ def sample_data(reported: Reported, groups: Groups, summary: SampleSummary) -> d
     ]
     covariates.sort(key=lambda column: column["title"] not in (design.get("formula") or ""))
 
-    own = {"covered": summary.covered, "depth": summary.depth, "level": summary.level, **reported.result.sample_table}
+    own: dict[str, Any] = {
+        "covered": summary.covered,
+        "depth": summary.depth,
+        "level": summary.level,
+        **reported.result.sample_table,
+    }
     suspect = list(own.pop("suspect", [""] * len(names)))
     measures, axes = [], _components(summary) if len(names) > 2 else []
     for name, values in own.items():

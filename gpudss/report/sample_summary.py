@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import to_host
+from gpudss.checks.excerpt import even_ranges, read_ranges
 from gpudss.data.counts import Counts
 from gpudss.data.sites import unpack_keys
 from gpudss.stats.pooled import fraction
@@ -71,16 +71,12 @@ def summarise_samples(counts: Counts) -> SampleSummary:
 
 def _even_blocks(counts: Counts) -> tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]:
     """The keys and reads of all sites or, where those are too many, of evenly spaced blocks of them."""
-    size, samples = len(counts), len(counts.samples)
-    wanted, grain = max(_KEPT_CELLS // samples, 10_000), max(counts.cells.grain, 1)
-    ranges = [(0, size)]
-    if size > wanted:
-        blocks = int(np.clip(_FETCHED_CELLS // (samples * grain), 4, _BLOCKS))
-        ranges = [(k * size // blocks, k * size // blocks + wanted // blocks) for k in range(blocks)]
-    # Copied, as a view would keep the whole of a store's chunk in memory.
-    parts = [[to_host(cells).copy() for cells in counts.cells.read(*bounds)] for bounds in ranges]
-    x, n = (np.concatenate(cells, axis=1) for cells in zip(*parts, strict=True))
-    return np.concatenate([counts.sites.keys(*bounds) for bounds in ranges]), x, n
+    samples = len(counts.samples)
+    wanted = max(_KEPT_CELLS // samples, 10_000)
+    blocks = int(np.clip(_FETCHED_CELLS // (samples * max(counts.cells.grain, 1)), 4, _BLOCKS))
+    parts = read_ranges(counts.cells, *even_ranges(counts.sites, wanted, wanted // blocks))
+    index, x, n = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+    return counts.sites.keys_at(index), x, n
 
 
 def _correlation(x: NDArray[np.float64], n: NDArray[np.float64]) -> NDArray[np.float64]:

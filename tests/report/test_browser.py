@@ -135,7 +135,7 @@ def test_a_chosen_region_shows_each_sample_by_name(page, run, regions, row):
 def test_the_heatmap_and_the_genome_follow_the_filters_and_lead_to_regions(page, run, regions):
     page.filter(position="chr7:1-400,000")
     heatmap, group, *_ = traces = page.traces("heatmap")
-    labels = page.tab.locator("#heatmap .ytick").all_text_contents()
+    labels = page.tab.locator("#heatmap .ytick text").all_text_contents()
     rows = [int(label.split(".")[0]) for label in labels]
     assert set(regions.loc[rows, "chr"]) == {"chr7"}
     levels = pd.read_csv(run / "dmr_samples.tsv", sep="\t").filter(like="meth.").to_numpy()
@@ -147,7 +147,7 @@ def test_the_heatmap_and_the_genome_follow_the_filters_and_lead_to_regions(page,
     page.press()
     assert page.tab.text_content("#region-title").endswith(place(regions.loc[rows[4]]))
 
-    assert "200 kbchr7" in page.tab.locator("#genome .xtick").all_text_contents()
+    assert "200 kbchr7" in page.tab.locator("#genome .xtick text").all_text_contents()
     points = page.traces("genome")[-1]
     region = regions.loc[points["customdata"][0] + 1]
     assert place(region) in page.point_at("genome", points["x"][0], points["y"][0])
@@ -206,7 +206,7 @@ def test_users_text_stays_text(browser, tmp_path):
     (row,) = page.rows("region-table")
     assert (row["Region"], row["Genes"], row["Direction"]) == (f"{chromosome}:1-181", "=<u>gene", "higher in <i>up")
     assert set(labels) <= set(row)
-    assert page.tab.locator("#heatmap .xtick").all_text_contents() == list(names)
+    assert page.tab.locator("#heatmap .xtick text").all_text_contents() == list(names)
     assert page.tab.locator("#samples-chart .legendtext").all_text_contents() == list(labels)
     assert page.point_at("heatmap", 0, 0).startswith(f"1. {chromosome}:1-181=<u>gene{names[0]}<i>up")
     assert page.tab.locator("main :is(img, u, s, svg a)").count() == 0

@@ -1,5 +1,7 @@
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -153,3 +155,11 @@ def test_a_share_explained_is_an_adjusted_r_squared():
         assert association(column, scores) == pytest.approx((1 - 4 / 28 * 5 / 4, 0.00804989))
     assert association({"kind": "text", "values": list("abcdefg")}, scores) is None
     assert association({"kind": "number", "values": [3] * 7}, scores) is None
+
+
+def test_a_folder_of_format_1_gets_its_report_and_tracks(tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "run_v1", tmp_path / "run")
+    regions, path = pd.read_csv(run / "dmrs.tsv", sep="\t"), gpudss.write_report(run)
+    assert unpacked(path)["regions"]["end"] == regions["end"].tolist() != []
+    assert "runs of sites with p < 0.05" in words(path) and "did not record the options" in words(path)
+    assert len(gpudss.write_tracks(run)) == 3

@@ -83,7 +83,7 @@ function asBars({x, y, z, zmin, zmax, colorscale, colorbar, showscale, xaxis, ya
   const cells = z.flatMap((row, i) => row.map((value, j) => [x[j], y[i] - 0.5, value])).filter((cell) => cell[2] !== null);
   const [at, base, color] = range(3).map((k) => cells.map((cell) => cell[k]));
   const marker = {color, cmin: zmin, cmax: zmax, colorscale, colorbar, showscale, line: {width: 0}};
-  return {type: "bar", x: at, base, y: at.map(() => 1), width: 1, marker, xaxis, yaxis, showlegend: false};
+  return {type: "bar", x: at, base, y: at.map(() => 1), width: 1, textposition: "none", marker, xaxis, yaxis, showlegend: false};
 }
 
 for (const button of document.querySelectorAll("[data-save]")) {
