@@ -1,24 +1,25 @@
 """Finding and choosing the device that computes."""
 
 import contextlib
-import functools
-import importlib.util
 import logging
 import re
-from collections.abc import Iterator
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gpudss.backend import cards
 from gpudss.backend.arrays import Array, is_cupy, is_device_array, namespace, to_host
 from gpudss.backend.jit import native
 from gpudss.errors import DeviceError, InputError
 
 log = logging.getLogger(__name__)
 
-# Starting CUDA takes about a second, in which the CPU tests this many cells.
-GPU_FROM_CELLS = 10_000_000
+# The seconds that `auto` goes by. Only the CPU's are measured; docs/dev/gpu.md says where the others come from.
+_CPU_CELL, _GPU_CELL = 7e-8, 1.5e-9  # to test one site of one sample, on one core or on a card
+_THREAD_POWER = 0.85  # the CPU's speed grows as this power of its threads
+_CUDA_START, _CUDA_COMPILING = 1.0, 6.0
 INSTALL_ADVICE = (
     "For an NVIDIA GPU, install its driver and, in the gpudss checkout, run: pip install '.[cuda13]' "
     "(or '.[cuda12]' if nvidia-smi shows CUDA 12)."
@@ -38,6 +39,11 @@ class Device:
     @property
     def is_host(self) -> bool:
         return True
+
+    @property
+    def members(self) -> tuple["Device", ...]:
+        """The devices that this one stands for, each of which takes tasks."""
+        return (self,)
 
     def put(self, array: Array) -> Array:
         """The array on this device; no copy if it is there."""
@@ -86,27 +92,29 @@ class ArrayApiDevice(Device):
 
 @dataclass(frozen=True)
 class CudaDevice(Device):
+    """A GPU. Its `helpers` are further ones, which share the passes over the counts."""
+
     number: int = 0
+    helpers: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
-        return f"cuda:{self.number} ({_gpu_model(self.number)})"
+        return ", ".join(f"cuda:{number} ({cards.model(number)})" for number in (self.number, *self.helpers))
 
     @property
     def is_host(self) -> bool:
         return False
 
-    def put(self, array: Array) -> Array:
-        import cupy
+    @property
+    def members(self) -> tuple[Device, ...]:
+        return tuple(CudaDevice(number=number) for number in (self.number, *self.helpers))
 
+    def put(self, array: Array) -> Array:
+        if is_cupy(array) and array.device.id == self.number:
+            return array
+        host = to_host(array)  # not every pair of cards can reach each other
         with self.active():
-            if is_cupy(array):
-                return cupy.asarray(array)
-            # asarray would stage a copy in page-locked memory, which is slow to get and is then held.
-            host = to_host(array)
-            copy = cupy.empty(host.shape, host.dtype, "F" if np.isfortran(host) else "C")  # or `set` would transpose it
-            copy.set(host)
-            return copy
+            return cards.upload(host)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
         import cupy
@@ -115,17 +123,11 @@ class CudaDevice(Device):
             return cupy.empty(shape, dtype)
 
     def free_bytes(self) -> int:
-        import cupy
-
         with self.active():
-            return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+            return cards.free_bytes()
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
-        import cupy
-
-        with cupy.cuda.Device(self.number):
-            yield
+    def active(self) -> contextlib.AbstractContextManager[Any]:
+        return cards.using(self.number)
 
     def wait(self) -> None:
         import cupy
@@ -134,65 +136,28 @@ class CudaDevice(Device):
             cupy.cuda.get_current_stream().synchronize()
 
 
-@functools.cache
-def _gpu_model(number: int) -> str:
-    import cupy
-
-    return str(cupy.cuda.runtime.getDeviceProperties(number)["name"].decode())
+ORACLE = Device(compiled=False)
 
 
-def cupy_installed() -> bool:
-    return importlib.util.find_spec("cupy") is not None
-
-
-def gpu_count() -> int:
-    """How many GPUs this process sees; 0 without CuPy or a driver."""
-    try:
-        import cupy
-
-        return int(cupy.cuda.runtime.getDeviceCount())
-    except (ImportError, RuntimeError):
-        return 0
-
-
-def cuda_versions() -> dict[str, str]:
-    """CuPy's version, and the CUDA versions of its runtime and of the driver, where CuPy can tell."""
-    found = {}
-    with contextlib.suppress(ImportError, RuntimeError):
-        import cupy
-
-        found["cupy"] = cupy.__version__
-        for part in ("runtime", "driver"):
-            if version := getattr(cupy.cuda.runtime, f"{part}GetVersion")():
-                found[f"CUDA {part}"] = f"{version // 1000}.{version % 1000 // 10}"
-    return found
-
-
-@functools.cache
 def cuda_problem(number: int = 0) -> str | None:
-    """Why GPU `number` cannot be used, or None if it compiles and runs a kernel and a matrix product."""
-    if not cupy_installed():
-        return "CuPy is not installed"
-    try:
-        import cupy
-
-        if number >= (count := cupy.cuda.runtime.getDeviceCount()):
-            return f"there is no GPU {number}; this process sees {count}"
-        with cupy.cuda.Device(number):
-            ones = cupy.ones((2, 2))
-            (ones @ (ones + 1.0)).get()
-    except Exception as error:  # a missing driver or toolkit raises many types, some of them CuPy's own
-        return f"CuPy is installed but cannot use a GPU ({' '.join(str(error).split())[:200]})"
-    return None
+    """Why a GPU cannot be used, or None."""
+    return cards.problem(number)
 
 
-def choose_device(request: str | Device, cells: int, sample: Array = None) -> Device:
+def gpu_is_quicker(cells: int, threads: int) -> bool:
+    """By an estimate of each device's seconds, made without starting CUDA."""
+    start = _CUDA_START if "cupy" not in sys.modules else 0.1 * _CUDA_START
+    saved = cells * (_CPU_CELL / threads**_THREAD_POWER - _GPU_CELL) - start
+    return saved > 0 and cards.cupy_installed() and (saved > _CUDA_COMPILING or cards.kernels_cached())
+
+
+def choose_device(request: str | Device, cells: int, sample: Array = None, *, threads: int = 1) -> Device:
     """The device for a job of this many cells. With 'auto', counts that are on a device, as `sample` is, stay there."""
     if isinstance(request, Device):
         return request
-    match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", request)
+    match = re.fullmatch(r"auto|cpu|cuda(?::(\d{1,9}|all))?", str(request))
     if match is None:
-        raise InputError(f"The device is {request!r}. Choose auto, cpu, cuda or cuda:N.")
+        raise InputError(f"The device is {request!r}. Choose auto, cpu, cuda, cuda:N or cuda:all.")
     cpu = Device(compiled=cells >= native.COMPILE_FROM_CELLS)
     if request == "cpu":
         return cpu
@@ -200,12 +165,17 @@ def choose_device(request: str | Device, cells: int, sample: Array = None) -> De
         return CudaDevice(number=sample.device.id)
     if request == "auto" and is_device_array(sample):
         return ArrayApiDevice(sample=sample)
-    if request == "auto" and (cells < GPU_FROM_CELLS or not cupy_installed()):
+    if request == "auto" and not gpu_is_quicker(cells, threads):
         return cpu
-    number = int(match[1] or 0)
-    if (problem := cuda_problem(number)) is None:
-        return CudaDevice(number=number)
+    numbers = range(max(cards.count(), 1)) if match[1] == "all" else [int(match[1] or 0)]
+    problems = {number: cuda_problem(number) for number in numbers}
+    if usable := [number for number, problem in problems.items() if problem is None]:
+        for number in problems.keys() - usable:
+            log.warning("Leaving out GPU %d: %s.", number, problems[number])
+        return CudaDevice(number=usable[0], helpers=tuple(usable[1:]))
     if request != "auto":
-        raise DeviceError(f"Cannot run on {request}: {problem}. {INSTALL_ADVICE} Or choose the device cpu.")
-    log.warning("Using the CPU: %s.", problem)
+        raise DeviceError(
+            f"Cannot run on {request}: {problems[numbers[0]]}. {INSTALL_ADVICE} Or choose the device cpu."
+        )
+    log.warning("Using the CPU: %s.", problems[0])
     return cpu

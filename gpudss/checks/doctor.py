@@ -5,7 +5,7 @@ import importlib.metadata
 import math
 import platform
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,19 +14,18 @@ from numpy.typing import NDArray
 
 import gpudss
 from gpudss.api import call_dmr, dml_fit, dml_test
-from gpudss.backend import devices
+from gpudss.backend import cards, devices
 from gpudss.backend.arrays import Array, to_host
-from gpudss.backend.devices import CudaDevice, Device
+from gpudss.backend.devices import ORACLE, CudaDevice, Device
 from gpudss.backend.jit import native
 from gpudss.data.counts import Counts
 from gpudss.data.result import Result
+from gpudss.runtime.agreement import CLOSED_FORM, SEARCHED, largest_difference
 from gpudss.runtime.resources import describe_bytes, usable_cores, usable_memory
 from gpudss.simulation.experiment import simulate
 from gpudss.stats import primitives
 
-CLOSED_FORM, SEARCHED = 1e-9, 1e-5  # the largest difference allowed, without and with the dispersion search
-ORACLE = Device(compiled=False)
-_LIBRARIES = "numpy", "scipy", "numba", "llvmlite", "array-api-compat", "pandas", "pyarrow"
+_LIBRARIES = "numpy", "scipy", "llvmlite", "array-api-compat", "pandas", "pyarrow"
 
 Answer = dict[str, NDArray[Any]]
 
@@ -103,25 +102,6 @@ def _general(counts: Counts, **options: Any) -> Result:
     return dml_fit(counts, "~ group + age", **options).test(coef="groupB")
 
 
-def largest_difference(found: Mapping[str, NDArray[Any]], expected: Mapping[str, NDArray[Any]]) -> float:
-    """Absolute for numbers under 1 and relative above. Infinite if rows, NaNs, labels or whole numbers differ."""
-    if found.keys() != expected.keys():
-        return math.inf
-    largest = 0.0
-    for name, want in expected.items():
-        got = found[name]
-        if want.dtype.kind != "f" or got.shape != want.shape:
-            if not np.array_equal(got, want):
-                return math.inf
-            continue
-        finite = np.isfinite(want)
-        if not (np.array_equal(got[~finite], want[~finite], equal_nan=True) and np.isfinite(got[finite]).all()):
-            return math.inf
-        got, want = got[finite], want[finite]
-        largest = max(largest, float((np.abs(got - want) / np.maximum(np.abs(want), 1.0)).max(initial=0.0)))
-    return largest
-
-
 class Finding(NamedTuple):
     stage: str
     device: str
@@ -157,14 +137,14 @@ def versions() -> dict[str, str]:
     for name in _LIBRARIES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[name] = importlib.metadata.version(name)
-    return found | devices.cuda_versions()
+    return found | cards.versions()
 
 
 def survey_devices() -> tuple[list[Device], list[str]]:
     """The usable devices, and a line about each device, usable or not."""
     usable, memory = [Device()], describe_bytes(usable_memory())
     lines = [f"cpu: {usable_cores()} cores, {memory} of usable memory; compiled loops in {native.cache_folder()}"]
-    for number in range(max(devices.gpu_count(), 1)):
+    for number in range(max(cards.count(), 1)):
         if problem := devices.cuda_problem(number):
             lines.append(f"cuda:{number}: not usable: {problem}. {devices.INSTALL_ADVICE}")
         else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, is_device_array, namespace, near
+from gpudss.backend.arrays import Array, is_device_array, namespace, near, to_host
 from gpudss.data import schema
 from gpudss.data.counts import Counts
 from gpudss.data.table import SiteTable, as_frame
@@ -108,15 +108,21 @@ class Result:
             raise InputError(f"The result has no column {unknown[0]!r}. It has {', '.join(self.columns)}.")
         # Touching new memory is most of the cost, so threads write each value once, in its final type.
         spans = list(table.spans(_GATHER_SITES))
-        starts = np.cumsum([0, *(_row_count(table, *span) for span in spans)])
+        threads = min(thread_count(self.execution.threads), len(spans))
+        starts = np.cumsum([0, *threaded_map(lambda span: _row_count(table, *span), spans, threads)])
         kinds = {name: values.dtype for name, values in table.rows(0, 0, names).items()}
         whole = {name: np.empty(starts[-1], np.int64 if kind.kind == "u" else kind) for name, kind in kinds.items()}
 
         def fill(k: int) -> None:
-            for name, values in table.rows(*spans[k], names).items():
-                whole[name][starts[k] : starts[k + 1]] = values
+            (start, stop), place = spans[k], slice(starts[k], starts[k + 1])
+            direct = [name for name in names if name in table.columns and place.stop - place.start == stop - start]
+            for name in direct:
+                to_host(table.columns[name][..., start:stop], whole[name][place])
+            if rest := [name for name in names if name not in direct]:
+                for name, values in table.rows(start, stop, rest).items():
+                    whole[name][place] = values
 
-        list(threaded_map(fill, range(len(spans)), thread_count(self.execution.threads)))
+        list(threaded_map(fill, range(len(spans)), threads))
         return as_frame(whole, table.sites.chromosomes)
 
     def __repr__(self) -> str:

@@ -20,6 +20,6 @@ class Resources(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Execution(Resources):
-    device: Any = option("auto", "Where to compute.", "auto|cpu|cuda[:N]")
+    device: Any = option("auto", "Where to compute.", "auto|cpu|cuda[:N|all]")
     scheduler: Any = option(None, "Compute on a Dask cluster: a new local one, or one that runs.", "local|ADDRESS")
     chunk_sites: int | None = option(None, "Sites in a chunk.", within=(1, 2**40), command=False)

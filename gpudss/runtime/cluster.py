@@ -1,12 +1,13 @@
 """Tasks on Dask workers."""
 
+import concurrent.futures
 import contextlib
 import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gpudss.backend.arrays import is_device_array, to_host
-from gpudss.backend.devices import choose_device
+from gpudss.backend.arrays import each_array, to_host
+from gpudss.backend.devices import Device, choose_device
 from gpudss.errors import InputError, MissingExtraError, ResourceError
 from gpudss.runtime.tasks import Piece, Task
 from gpudss.runtime.threads import in_order
@@ -22,7 +23,7 @@ class Cluster:
             import distributed
         except ImportError as error:
             raise MissingExtraError.of("A scheduler", "dask") from error
-        self._request, self._owned = (device, cells), contextlib.ExitStack()
+        self._owned = contextlib.ExitStack()
         if scheduler == "local":
             cluster = distributed.LocalCluster(
                 n_workers=threads, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
@@ -37,44 +38,65 @@ class Cluster:
                     f"Cannot reach the scheduler {scheduler}: {error}. Give its address, or local."
                 ) from error
         self._client = scheduler
-        try:
-            self._client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
-        except TimeoutError as error:
-            raise ResourceError("The scheduler has no workers. Start some, then run again.") from error
-        devices = self._client.run(_describe, *self._request).values()
-        self.name = f"{len(devices)} Dask workers on {', '.join(sorted({name for name, _ in devices}))}"
-        self.threads = sum(self._client.nthreads().values())
-        # The least memory of a worker's GPU; 0 if any worker computes on its CPU.
-        self.device_bytes: int = min(free for _, free in devices)
+        with self._connected():
+            try:
+                self._client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+            except TimeoutError as error:
+                raise ResourceError("The scheduler has no workers. Start some, then run again.") from error
+            workers = self._client.nthreads()
+            self.threads = sum(workers.values())
+            # A worker weighs its GPU against its own threads, for its own share of the work.
+            self._request = device, cells, max(self.threads // max(len(workers), 1), 1), max(len(workers), 1)
+            devices = self._client.run(_describe, self._request)
+        self.name = f"{len(devices)} Dask workers on {', '.join(sorted({name for name, _ in devices.values()}))}"
+        # The least GPU memory for one task of a worker; 0 if any worker computes on its CPU.
+        self.device_bytes: int = min(free // workers.get(worker, 1) for worker, (_, free) in devices.items())
 
     def map(self, tasks: Iterable[Task]) -> Iterator[list[Piece]]:
         """Each task's pieces. Dask runs a task again if its worker dies."""
         # In an object of its own a task is opaque to Dask, which would otherwise search its tuples for keys.
-        return in_order(
-            lambda task: self._client.submit(_Work(task, self._request), pure=False), tasks, 2 * self.threads
-        )
+        with self._connected():
+            yield from in_order(
+                lambda task: self._client.submit(_Work(task, self._request), pure=False), tasks, 2 * self.threads
+            )
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[None]:
+        import distributed
+
+        try:
+            yield
+        except distributed.KilledWorker as error:
+            problem = "Dask's workers died on one task again and again. Give them more memory, then run again."
+            raise ResourceError(problem) from error
+        except Exception as error:
+            lost = concurrent.futures.CancelledError, distributed.comm.CommClosedError
+            if self._client.status == "running" and not isinstance(error, lost):
+                raise
+            problem = "The connection to the Dask scheduler was lost. Start the scheduler again, then run again."
+            raise ResourceError(problem) from error
 
     def close(self) -> None:
-        self._owned.close()
+        with contextlib.suppress(OSError):  # the scheduler may be gone
+            self._owned.close()
 
 
-def _describe(device: str, cells: int) -> tuple[str, int]:
-    chosen = choose_device(device, cells)
-    return chosen.name, chosen.free_bytes()
+_Request = tuple[str, int, int, int]  # the device, the cells, a worker's threads, and the workers
+
+
+def _device(request: _Request) -> Device:
+    device, cells, threads, workers = request
+    chosen = choose_device(device, cells // workers, threads=threads)
+    return choose_device("cpu", cells) if chosen.is_host else chosen.members[0]
+
+
+def _describe(request: _Request) -> tuple[str, int]:
+    return (chosen := _device(request)).name, chosen.free_bytes()
 
 
 class _Work:
-    def __init__(self, task: Task, request: tuple[str, int]) -> None:
+    def __init__(self, task: Task, request: _Request) -> None:
         self._task, self._request = task, request
 
     def __call__(self) -> list[Piece]:
-        return [_on_host(piece) for piece in self._task.run(choose_device(*self._request))]
-
-
-def _on_host(value: Any) -> Any:
-    """A copy of nested tuples, lists and dicts, with every device array in host memory."""
-    if isinstance(value, dict):
-        return {key: _on_host(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))([_on_host(item) for item in value])
-    return to_host(value) if is_device_array(value) else value
+        return [each_array(piece, to_host) for piece in self._task.run(_device(self._request))]

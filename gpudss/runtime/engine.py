@@ -1,36 +1,41 @@
-"""Passes over the sites, on threads, on one device or on a cluster."""
+"""Passes over the sites, on threads, on GPUs or on a cluster."""
 
 import contextlib
 import functools
-import logging
+import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpudss.backend.arrays import Array, beside, is_device_array, namespace, to_host
-from gpudss.backend.devices import Device, choose_device
-from gpudss.data.sites import KEY_SHIFT, Sites
-from gpudss.data.storage import ArrayCells, Cells
+from gpudss.backend import cards
+from gpudss.backend.arrays import Array, each_array, is_device_array, to_host
+from gpudss.backend.devices import CudaDevice, Device, choose_device
+from gpudss.data.sites import Sites
+from gpudss.data.storage import Cells
 from gpudss.options.execution import Execution
+from gpudss.runtime import resident
 from gpudss.runtime.budget import Budget, working_bytes
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.cluster import Cluster
-from gpudss.runtime.plan import Halo, Span, batches, chunk_spans, extent
+from gpudss.runtime.plan import Halo, Span, batches, checked_spans, chunk_spans, extent
 from gpudss.runtime.resources import reuse_freed_memory
 from gpudss.runtime.tasks import Piece, Task
 from gpudss.runtime.threads import threaded_map
-
-log = logging.getLogger(__name__)
 
 # On the CPU a chunk's arrays hold about this many floats: enough to hide Python and the waits for its lock.
 _CPU_FLOATS = 7_000_000
 _CPU_SITES = 256, 1 << 17
 _DEVICE_BYTES = 24  # for each float of a pass's width: the temporaries of array code are live beside it
-_TASK_CELLS = 1 << 24  # the most counts that are read, uploaded or sent at once
+_TASK_CELLS = 1 << 24  # the most counts that are read or sent at once
+_TASKS_A_WORKER = 4  # so that none waits long for the slowest
+_LEAST_SHARED_CELLS = 1 << 18  # a GPU gains nothing from a smaller task
+_CHECKED_CELLS, _CHECKED_SITES = 6_000, (64, 1_000)
+
+_TaskOf = Callable[[Sequence[Span], bool], Task]  # from some chunks, and whether the CPU is to check them
 
 
 class Engine:
@@ -40,19 +45,21 @@ class Engine:
         self.sites, self.samples, self.execution = sites, samples, execution
         self.seconds: dict[str, float] = {}
         self.budget = Budget(execution, len(sites), held + (0 if cells is None else cells.resident_bytes))
-        self._cells, self._keys, self._cluster = cells, None, None
+        self._cells, self._cluster = cells, None
         self._lock, size, request = threading.Lock(), len(sites) * max(samples, 1), execution.device
         if execution.scheduler is not None and cells is not None:
             self._cluster = Cluster(execution.scheduler, str(request), size, self.budget.threads)
             weakref.finalize(self, self._cluster.close)
             request = "cpu"
         sample = None if cells is None or cells.grain else cells.read(0, 0)[1]
-        self.device = choose_device(request, size, sample)
+        self._given_on_device = is_device_array(sample)
+        self.device = choose_device(request, size, sample, threads=self.budget.threads)
         self.budget.device_reserve = working_bytes(self.device.free_bytes())
-        if not self.device.is_host and cells is not None:
-            # Counts that find no room after all go up a chunk at a time.
-            with self.timed("upload"), self.device.active(), contextlib.suppress(MemoryError):
-                self._upload(cells)
+        # Several GPUs each take other chunks in every pass, so those go up as they are needed.
+        self._resides = not self.device.is_host and len(self.device.members) == 1
+        if self._resides and cells is not None and not self._given_on_device:
+            with self.timed("upload"):
+                self._cells = resident.counts(cells, samples, len(sites), self.device, self.budget)
         reuse_freed_memory()
 
     @property
@@ -90,65 +97,114 @@ class Engine:
 
         A chunk has the columns `reads`, the counts if `counts`, and neighbours to `reach` bp or `halo` sites,
         whichever is further. `width` is about how many floats the function holds for each site. Columns named in `into`
-        are overwritten rather than made.
-        `wanted(start, stop)` can skip chunks of a pass that makes no column. `fold` consumes each summary as it comes.
-        A pass without counts always runs in this process, where the columns are.
+        are overwritten rather than made. `wanted(start, stop)` can skip chunks of a pass that makes no column. `fold`
+        consumes each summary as it comes. A pass without counts always runs in this process, where the columns are.
+
+        The function must have no side effects: beside a GPU, the CPU runs it again on a few sites.
         """
-        cluster = self._cluster if counts else None
-        spans = list(chunk_spans(self.sites, self._chunk_sites(width, cluster), Halo(reach, halo)))
+        cluster, around = self._cluster if counts else None, Halo(reach, halo)
+        devices = self.device.members if counts else self.device.members[:1]
+        spans = list(chunk_spans(self.sites, self._chunk_sites(width, cluster, devices), around))
         spans = [span for span in spans if wanted is None or wanted(span.start, span.stop)]
-        groups = batches(spans, self._batch_sites(cluster) if counts else 0)
+        groups = batches(spans, self._batch_sites(cluster, devices) if counts else 0)
         columns = dict(into or {})
         summaries: list[Any] = []
-        task = functools.partial(self._task, function, Halo(reach, halo), reads or {}, counts, cluster is not None)
+        task = functools.partial(self._task, function, around, reads or {}, counts, cluster is not None)
 
         def keep(pieces: Iterable[Piece]) -> list[Any]:
             return [self._keep(piece, columns) for piece in pieces]
 
-        results: Iterator[list[Any]]
         if cluster is not None:
-            results = (keep(pieces) for pieces in cluster.map(map(task, groups)))
+            results = (keep(pieces) for pieces in cluster.map(task(group, True) for group in groups))
+        elif self.device.is_host:
+            threads = max(min(self.budget.threads, len(groups)), 1)
+            results = threaded_map(lambda group: keep(task(group, False).run(self.device)), groups, threads)
         else:
-            threads = min(self.budget.threads, len(groups)) if self.device.is_host and groups else 1
-            results = threaded_map(lambda group: keep(task(group).run(self.device)), groups, threads)
-        with self.timed(stage), _single_threaded_blas(), self.device.active(), contextlib.closing(results):
+            results = self._on_devices(devices, task, groups, keep)
+        with self.timed(stage), _single_threaded_blas(), contextlib.closing(results):
             for done, found in enumerate(results, 1):
-                summaries += found if fold is None else map(fold, found)
+                with self.device.active():
+                    summaries += found if fold is None else map(fold, found)
                 if self.execution.progress:
                     self.execution.progress(stage, done, len(groups))
         return columns, summaries
 
-    def _chunk_sites(self, width: int, cluster: Cluster | None) -> int:
+    def _on_devices(
+        self, devices: Sequence[Device], task: _TaskOf, groups: Sequence[Sequence[Span]],
+        keep: Callable[[Iterable[Piece]], list[Any]],
+    ) -> Generator[list[Any], None, None]:  # fmt: skip
+        """Each group goes to the device that is free. The CPU checks the first that each one takes."""
+        idle, unchecked = queue.SimpleQueue[Device](), set(map(id, devices))
+        for device in devices:
+            idle.put(device)
+
+        def work(group: Sequence[Span]) -> list[Any]:
+            device = idle.get()
+            try:
+                checked = id(device) in unchecked
+                unchecked.discard(id(device))
+                with device.active():
+                    pieces = task(group, checked).run(device)
+                    with contextlib.closing(pieces):
+                        return keep(each_array(piece, self.device.put) for piece in pieces)
+            finally:
+                idle.put(device)
+
+        return threaded_map(work, groups, len(devices))
+
+    def delivered(self, columns: Mapping[str, Array]) -> dict[str, Array]:
+        """A finished test's columns. Those of a GPU that nobody asked for come to the host, safe from its faults."""
+        if isinstance(self.device, CudaDevice):
+            cards.note_kernels_cached()
+        if self.execution.device != "auto" or self._given_on_device:
+            return dict(columns)
+        with self.timed("download") if not self.device.is_host else contextlib.nullcontext():
+            return {name: resident.on_host(column, self.budget) for name, column in columns.items()}
+
+    def _chunk_sites(self, width: int, cluster: Cluster | None, devices: Sequence[Device]) -> int:
         if self.execution.chunk_sites:
             return self.execution.chunk_sites
-        room = min(self.device.free_bytes(), self.budget.device_reserve)
-        if room := working_bytes(cluster.device_bytes) if cluster else room:
-            return max(room // (_DEVICE_BYTES * width), _CPU_SITES[0])
-        return min(max(_CPU_FLOATS // width, _CPU_SITES[0]), _CPU_SITES[1])
+        room = min(self.budget.device_reserve, *(device.free_bytes() for device in devices))
+        if not (room := working_bytes(cluster.device_bytes) if cluster else room):
+            return min(max(_CPU_FLOATS // width, _CPU_SITES[0]), _CPU_SITES[1])
+        size, workers = room // (_DEVICE_BYTES * width), cluster.threads if cluster else len(devices)
+        if cluster or workers > 1:
+            share = len(self.sites) // (_TASKS_A_WORKER * workers)
+            size = min(size, max(share, _LEAST_SHARED_CELLS // self.samples))
+        if not self._resides or (self._cells is not None and self._cells.grain):  # the host holds each task's counts
+            size = min(size, 4 * _TASK_CELLS // max(self.samples, 1))
+        return max(size, _CPU_SITES[0])
 
-    def _batch_sites(self, cluster: Cluster | None) -> int:
+    def _batch_sites(self, cluster: Cluster | None, devices: Sequence[Device]) -> int:
         """A store is read in pieces of its own size, and a cluster's tasks must be worth sending."""
         grain = 0 if self._cells is None else self._cells.grain
         if not grain and cluster is None:
             return 0
-        share = len(self.sites) // (4 * (cluster or self.budget).threads)
-        return max(min(_TASK_CELLS // self.samples, share), grain)
+        workers = cluster.threads if cluster else max(self.budget.threads, len(devices))
+        return max(min(_TASK_CELLS // self.samples, len(self.sites) // (_TASKS_A_WORKER * workers)), grain)
+
+    @functools.cached_property
+    def _keys(self) -> Array | None:
+        return resident.keys(self.sites, self.device, self.budget) if self._resides else None
 
     def _task(
-        self, function: Any, halo: Halo, reads: Mapping[str, Array], counts: bool, remote: bool, spans: Sequence[Span]
-    ) -> Task:
+        self, function: Any, halo: Halo, reads: Mapping[str, Array], counts: bool, remote: bool,
+        spans: Sequence[Span], checked: bool,
+    ) -> Task:  # fmt: skip
         first, _, _, last = extent(spans)
-        keys = self.sites.keys(first, last) if self._keys is None else self._keys[first:last]
-        arrays, cells = (
-            {name: column[..., first:last] for name, column in reads.items()},
-            self._cells if counts else None,
-        )
+        keys = np.empty(0, np.int64)
+        if counts or any(halo):
+            keys = self.sites.keys(first, last) if self._keys is None else self._keys[first:last]
+        arrays = {name: column[..., first:last] for name, column in reads.items()}
+        cells = self._cells if counts else None
         if remote and cells is not None:
             if cells.portable:
                 cells = cells.for_range(first, last)
             else:
                 arrays["x"], arrays["n"], cells = *map(to_host, cells.read(first, last)), None
-        return Task(function, spans, halo, keys, arrays, cells)
+        size = int(np.clip(_CHECKED_CELLS // max(self.samples, 1), *_CHECKED_SITES))
+        checks = checked_spans(self.sites, spans[0], size, halo) if checked else ()
+        return Task(function, spans, halo, keys, arrays, cells, checks)
 
     def _keep(self, piece: Piece, columns: dict[str, Array]) -> Any:
         for name, values in piece.columns.items():
@@ -156,46 +212,13 @@ class Engine:
                 with self._lock:
                     if name not in columns:
                         shape = (*values.shape[:-1], len(self.sites))
-                        columns[name] = self.budget.array(shape, _dtype_name(values), self.device)
+                        columns[name] = self.budget.array(shape, resident.dtype_name(values), self.device)
             column = columns[name]
-            column[..., piece.start : piece.start + values.shape[-1]] = (
-                values if is_device_array(column) else to_host(values)
-            )
+            with self.device.active():
+                column[..., piece.start : piece.start + values.shape[-1]] = (
+                    values if is_device_array(column) else to_host(values)
+                )
         return piece.summary
-
-    def _upload(self, cells: Cells) -> None:
-        """Keep the keys and the compact counts on the device, if that leaves it room to work."""
-        size, sample = len(self.sites), cells.read(0, 0)[1]
-        dtype = _dtype_name(sample)
-        needed = size * (8 + (0 if is_device_array(sample) else 2 * self.samples * np.dtype(dtype).itemsize))
-        if needed > 2 * (self.device.free_bytes() - self.budget.device_reserve) // 3:
-            return
-        self._keys = _device_keys(self.sites, self.device)
-        if is_device_array(sample):
-            return
-        if isinstance(cells, ArrayCells) and isinstance(cells.total, np.ndarray):
-            self._cells = ArrayCells(self.device.put(cells.methylated), self.device.put(cells.total))
-            return
-        x, n = (self.device.empty((self.samples, size), dtype) for _ in "xn")
-        for start in range(0, size, step := max(_TASK_CELLS // self.samples, cells.grain, 1)):
-            stop = min(start + step, size)
-            x[:, start:stop], n[:, start:stop] = map(self.device.put, cells.read(start, stop))
-        self._cells = ArrayCells(x, n)
-
-
-def _device_keys(sites: Sites, device: Device) -> Array:
-    """Made on the device from the positions, which are half their size."""
-    pos = device.put(sites.pos)
-    xp = namespace(pos)
-    site = xp.arange(len(sites), dtype=xp.int64, device=pos.device)
-    keys = xp.astype(xp.searchsorted(beside(sites.offsets[1:], pos), site, side="right"), xp.int64, copy=False)
-    keys <<= KEY_SHIFT
-    keys |= xp.astype(pos, xp.int64)
-    return keys
-
-
-def _dtype_name(array: Array) -> str:
-    return str(array.dtype).rpartition(".")[2]
 
 
 def _single_threaded_blas() -> contextlib.AbstractContextManager[Any]:

@@ -39,9 +39,13 @@ def chunk_spans(sites: Sites, size: int, halo: Halo) -> Iterator[Span]:
             return
 
 
-def span_of(sites: Sites, start: int, stop: int, halo: Halo) -> Span:
-    """For at least one site."""
-    return Span(_around(sites, start, halo)[0], start, stop, _around(sites, stop - 1, halo)[1])
+def checked_spans(sites: Sites, chunk: Span, size: int, halo: Halo) -> list[Span]:
+    """Up to three short spans that do not overlap, from the middle, the end and the start of a chunk."""
+    length = chunk.stop - chunk.start
+    size = min(size, length // 3)
+    starts = [chunk.start + k * (length - size) // 2 for k in (1, 2, 0)] if size else [chunk.start][:length]
+    ends = [(start, start + (size or length)) for start in starts]
+    return [Span(_around(sites, a, halo)[0], a, b, _around(sites, b - 1, halo)[1]) for a, b in ends]
 
 
 def _around(sites: Sites, index: int, halo: Halo) -> tuple[int, int]:
@@ -57,8 +61,10 @@ def halves(keys: NDArray[np.int64], own: slice, halo: Halo) -> list[Span]:
     """A chunk cut in two."""
 
     def span(start: int, stop: int) -> Span:
-        first = min(int(keys.searchsorted(keys[start] - halo.bp)), max(start - halo.sites, 0))
-        last = max(int(keys.searchsorted(keys[stop - 1] + halo.bp, "right")), min(stop + halo.sites, len(keys)))
+        first, last = start, stop
+        if any(halo):
+            first = min(int(keys.searchsorted(keys[start] - halo.bp)), max(start - halo.sites, 0))
+            last = max(int(keys.searchsorted(keys[stop - 1] + halo.bp, "right")), min(stop + halo.sites, len(keys)))
         return Span(first, start, stop, last)
 
     middle = (own.start + own.stop) // 2

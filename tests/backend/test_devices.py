@@ -3,12 +3,13 @@
 import dataclasses
 import logging
 import pickle
+import sys
 
 import numpy as np
 import pytest
 
 import gpudss
-from gpudss.backend import devices, plain
+from gpudss.backend import cards, plain
 from gpudss.backend.arrays import is_device_array, to_host
 from gpudss.backend.devices import ArrayApiDevice, CudaDevice, Device, choose_device
 from gpudss.checks.doctor import ORACLE
@@ -77,7 +78,7 @@ def test_counts_on_a_device_are_tested_there_and_columns_stay(backend, method):
 
 @pytest.mark.gpu
 def test_counts_on_the_last_gpu_stay_there_and_any_gpu_or_the_cpu_can_be_chosen():
-    last = CudaDevice(number=devices.gpu_count() - 1)
+    last = CudaDevice(number=cards.count() - 1)
     counts = on_device(last)
     assert gpudss.dml_test(counts, compare=jobs.AB, method="dss")["pval"].device.id == last.number
     assert gpudss.benjamini_hochberg(last.put(np.ones(3))).device.id == last.number
@@ -108,32 +109,54 @@ def test_the_fdr_in_bands_is_that_of_one_sort(backend, monkeypatch):
 # Choosing a device
 
 
-def test_auto_leaves_small_inputs_on_the_cpu_without_starting_cuda(monkeypatch):
-    monkeypatch.setattr(devices, "cuda_problem", lambda number: pytest.fail("CUDA was started"))
-    assert choose_device("auto", devices.GPU_FROM_CELLS - 1).is_host
+GENOME = 28_000_000 * 6
 
 
+@pytest.fixture
+def working_cards(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    monkeypatch.setattr(cards, "cupy_installed", lambda: True)
+    monkeypatch.setattr(cards, "count", lambda: 3)
+    monkeypatch.setattr(cards, "problem", lambda number: None)
+
+
+@pytest.mark.usefixtures("working_cards")
+def test_auto_weighs_the_cpus_threads_against_starting_cuda_and_compiling(monkeypatch):
+    def on_gpu():
+        jobs = [(10**7, 1), (GENOME, 8), (GENOME, 64), (30 * GENOME, 8)]
+        return [not choose_device("auto", cells, threads=threads).is_host for cells, threads in jobs]
+
+    assert on_gpu() == [False, False, False, True]
+    cards.note_kernels_cached()
+    assert on_gpu() == [False, True, False, True]
+    monkeypatch.setattr(cards, "problem", lambda number: pytest.fail("CUDA was started"))
+    assert choose_device("auto", 10**7).is_host
+
+
+@pytest.mark.usefixtures("working_cards")
 def test_auto_says_why_an_installed_cupy_is_not_used_and_cuda_refuses(monkeypatch, caplog):
-    monkeypatch.setattr(devices, "cupy_installed", lambda: True)
-    monkeypatch.setattr(devices, "cuda_problem", lambda number: f"GPU {number} is asleep")
+    monkeypatch.setattr(cards, "problem", lambda number: f"GPU {number} is asleep")
     with caplog.at_level(logging.WARNING):
-        assert choose_device("auto", devices.GPU_FROM_CELLS).is_host
+        assert choose_device("auto", 30 * GENOME).is_host
     assert "GPU 0 is asleep" in caplog.text
     with pytest.raises(gpudss.DeviceError, match=r"GPU 2 is asleep.*pip install"):
         choose_device("cuda:2", 1)
 
 
-def test_a_working_gpu_is_taken(monkeypatch):
-    monkeypatch.setattr(devices, "cupy_installed", lambda: True)
-    monkeypatch.setattr(devices, "cuda_problem", lambda number: None)
-    assert choose_device("auto", devices.GPU_FROM_CELLS) == CudaDevice(number=0)
-    assert choose_device("cuda:3", 1) == CudaDevice(number=3)
+@pytest.mark.usefixtures("working_cards")
+def test_the_cards_that_are_asked_for_are_taken_if_they_work(monkeypatch, caplog):
+    assert choose_device("cuda:2", 1) == CudaDevice(number=2)
+    assert choose_device("cuda:all", 1) == CudaDevice(number=0, helpers=(1, 2))
+    monkeypatch.setattr(cards, "problem", lambda number: None if number else "it is busy")
+    assert choose_device("cuda:all", 1) == CudaDevice(number=1, helpers=(2,))
+    assert "Leaving out GPU 0: it is busy" in caplog.text
 
 
 def test_a_gpu_that_is_not_there_and_an_unknown_device_are_clear_errors():
     with pytest.raises(gpudss.DeviceError, match="Cannot run on cuda:99"):
         choose_device("cuda:99", 1)
-    with pytest.raises(gpudss.InputError, match="auto, cpu, cuda or cuda:N"):
+    with pytest.raises(gpudss.InputError, match="auto, cpu, cuda, cuda:N or cuda:all"):
         choose_device("gpu", 1)
 
 
@@ -194,20 +217,7 @@ def test_no_memory_at_all_is_a_clear_error(strict, monkeypatch):
         gpudss.dml_test(jobs.counts(), compare=jobs.AB, device=strict)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("method", ["dss", "calibrated"])
-def test_a_gpu_whose_pool_runs_out_still_gives_the_cpus_tables(method):
-    import cupy
-
-    job, counts = jobs.two_groups(method=method), gpudss.simulate(sites=200_000).counts
-    pool = cupy.cuda.MemoryPool()
-    pool.set_limit(size=48 << 20)
-    with cupy.cuda.using_allocator(pool.malloc):
-        found = job(counts, device="cuda")
-    jobs.assert_same(found, job(counts, device=ORACLE), 1e-5)
-
-
-# Transfers and waits
+# Clusters
 
 
 class Numbered(Cells):

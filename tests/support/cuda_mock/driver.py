@@ -27,14 +27,14 @@ class Machine:
     """The cards. `counts` and `by_kernel` hold what they have done since `reset`."""
 
     def __init__(self, cards, memory):
-        self.cards, self.memory, self.sources = cards, memory, {}
+        self.cards, self.memory, self.sources, self.started = cards, memory, {}, set()
         self._blocks, self._modules, self._kernels = {}, [None], [None]  # a handle is a place in a list, and never 0
         self._thread, self._lock = threading.local(), threading.RLock()
         self.reset()
 
     def reset(self):
         self.counts, self.by_kernel = collections.Counter(), collections.defaultdict(collections.Counter)
-        self.started, self.launches_on = set(), collections.Counter()
+        self.launches_on = collections.Counter()
         self.seconds = collections.Counter()  # of each thread's processor time, spent on the cards' work
 
     @contextlib.contextmanager
@@ -150,7 +150,6 @@ def _matrix(address, rows, columns, leading, flipped=False):
 
 
 machine = None
-_callbacks = []
 _ERRORS = os.dup(2)  # out of the reach of pytest's capture
 
 
@@ -165,8 +164,9 @@ def _replace(module, **functions):
         capsule = ctypes.py_object(module.__pyx_capi__[name])
         result, parameters = re.match(r"(.*?) ?\((.*)\)", api.PyCapsule_GetName(capsule).decode()).groups()
         kinds = [result, *parameters.split(", ")] if parameters != "void" else [result]
-        _callbacks.append(ctypes.PYFUNCTYPE(*(_C_TYPES.get(kind, ctypes.c_int) for kind in kinds))(_called(function)))
-        api.PyCapsule_SetPointer(capsule, _callbacks[-1])
+        callback = ctypes.PYFUNCTYPE(*(_C_TYPES.get(kind, ctypes.c_int) for kind in kinds))(_called(function))
+        api.Py_IncRef(ctypes.py_object(callback))  # CuPy still calls it while Python shuts down
+        api.PyCapsule_SetPointer(capsule, callback)
 
 
 def _called(function):
@@ -206,7 +206,7 @@ def install(cards=1, memory=80 * 10**9):
     )  # fmt: skip
     _replace(
         driver, moduleLoadData=machine.load_module, moduleGetFunction=machine.find_kernel, moduleUnload=_nothing,
-        launchKernel=machine.launch, ctxGetCurrent=lambda: 1,
+        launchKernel=machine.launch, ctxGetCurrent=lambda: int(machine.card() in machine.started),
     )  # fmt: skip
     import cupy
     from cupy.cuda import compiler, cub, function, thrust
