@@ -135,6 +135,8 @@ def upload(host: NDArray[Any]) -> Any:
     """A copy on the current GPU. CuPy's own would lock memory of the array's whole size, and then hold it."""
     import cupy
 
+    if host.size > 1 and not any(host.strides):
+        return cupy.broadcast_to(cupy.asarray(host.flat[:1]), host.shape)
     if host.nbytes <= _DIRECT_BYTES:
         return cupy.asarray(host)
     if np.isfortran(host):

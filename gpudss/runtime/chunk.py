@@ -15,7 +15,7 @@ Outcome: TypeAlias = tuple[dict[str, Array], Any]
 class Chunk:
     """Consecutive sites, with a halo of neighbours on each side. Every array's last axis runs over all of them."""
 
-    keys: Array  # empty in a pass that has neither counts nor a halo
+    keys: Array  # all 0 in a pass that has neither counts nor a halo
     own: slice  # the sites to answer for
     start: int  # the first own site's index in the whole input
     arrays: Mapping[str, Array] = field(default_factory=dict)  # "x" and "n" (samples, sites), and earlier results

@@ -192,7 +192,7 @@ class Engine:
         spans: Sequence[Span], checked: bool,
     ) -> Task:  # fmt: skip
         first, _, _, last = extent(spans)
-        keys = np.empty(0, np.int64)
+        keys = np.broadcast_to(np.int64(0), last - first)
         if counts or any(halo):
             keys = self.sites.keys(first, last) if self._keys is None else self._keys[first:last]
         arrays = {name: column[..., first:last] for name, column in reads.items()}
