@@ -19,15 +19,16 @@ class Shape(NamedTuple):
     moments: tuple[int, ...]
     tested: int
     sex: int | None  # the column that counts only where a unit is sex-linked
+    random: int = 0  # how many of the first columns have random coefficients
 
 
 class Sums(NamedTuple):
-    """A fit's operands. Sums are `shared` by every labelling, or `varying` with a row for each."""
+    """A fit's operands. Each of the first four is a list of sums: `shared` by all labellings, or with a row for each."""
 
-    shared_gram: Sequence[Value]
-    varying_gram: Sequence[Value] | None
-    shared_moments: Sequence[Value]
-    varying_moments: Sequence[Value] | None
+    shared_gram: Value
+    varying_gram: Value | None
+    shared_moments: Value
+    varying_moments: Value | None
     squares: Value  # z'Wz
     count: Value  # of independent observations
     depth: Value  # the samples' weight, against which a pivot is judged
@@ -43,9 +44,13 @@ def entries(sums: Sums, shape: Shape) -> tuple[dict[tuple[int, int], Value], lis
 
 
 class Fit:
-    def __init__(self, xp: Ops, sums: Sums, shape: Shape) -> None:
+    """Random coefficients have `ratio` times the variance of a unit weight. A ridge on them is Henderson's equations."""
+
+    def __init__(self, xp: Ops, sums: Sums, shape: Shape, ratio: Value | None = None) -> None:
         self._xp, size = xp, len(shape.moments)
         lower, moments = entries(sums, shape)
+        for k in range(shape.random):
+            lower[k, k] = lower[k, k] + 1.0 / xp.maximum(ratio, 1e-30)
         floors = [SINGULAR * sums.depth] * size
         if shape.sex is not None:
             floors[shape.sex] = xp.where(sums.sex_linked > 0.0, floors[0], math.inf)
@@ -57,7 +62,7 @@ class Fit:
         self.wald, self.tested = sum(explained[first:], 0.0), sum(kept[first:], 0.0)
         self.information = [factor.pivots[k] * kept[k] for k in self.columns]
         self.residual = xp.maximum(sums.squares - sum(explained[:first], 0.0) - self.wald, 0.0)
-        self.df = sums.count - sum(kept[:first], 0.0) - self.tested
+        self.df = sums.count - sum(kept[shape.random : first], 0.0) - self.tested
         self.direction = data[size - 1]  # it has the sign of the last coefficient
 
     def vector(self, weights: Sparse) -> Sparse:
@@ -74,3 +79,16 @@ class Fit:
         """Whether it leans on no column that dropped out. `size` is that of its weights."""
         lost = sum(((1.0 - self._kept[k]) * self._xp.abs(value) for k, value in vector.items()), 0.0 * self._kept[0])
         return lost < 1e-6 * size
+
+
+def less_products(xp: Ops, start: Value, terms: Sequence[tuple[Value, Value, Value]], count: Value) -> Value:
+    """What the first `count` of some eliminated columns leave of an entry: each gives two entries and 1 / its pivot."""
+    for k, (a, b, inverse) in enumerate(terms):
+        start = start - a * (b * xp.where(count > k, inverse, 0.0))
+    return start
+
+
+def removed(xp: Ops, pivot: Value, moment: Value, squares: Value, count: Value, depth: Value) -> tuple[Value, ...]:
+    """1 / a column's pivot, or 0 where it drops out; then z'Wz and the independent rows without it."""
+    inverse = xp.where(pivot > SINGULAR * depth, 1.0 / pivot, 0.0)
+    return inverse, squares - moment * moment * inverse, count - xp.where(inverse > 0.0, 1.0, 0.0)

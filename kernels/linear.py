@@ -25,7 +25,7 @@ class Layout(NamedTuple):
 
 
 class Factor:
-    """L D L' of a matrix given by its lower triangle. A column whose pivot is under its `floors` drops out."""
+    """L D L' of a matrix given by its lower triangle. A column whose pivot is under its floor drops out."""
 
     def __init__(
         self, xp: Ops, size: int, lower: Mapping[tuple[int, int], Value], floors: Sequence[Value] | None = None

@@ -1,4 +1,4 @@
-"""The calibrated test of any units: from weighted reads to moderated scores and effects."""
+"""The calibrated test of any units: from normal equations to moderated scores and effects."""
 
 import functools
 import math
@@ -11,10 +11,6 @@ from gpudss.kernels.estimable import Fit, Shape, Sums, entries
 from gpudss.kernels.linear import Sparse
 from gpudss.kernels.scores import KNOWN_VARIANCE, normal_score
 
-# Pseudo-counts for each allele of a sample of average depth: in a window, and at a site that stands alone.
-WINDOW_PSEUDO, SITE_PSEUDO = 0.2, 1.8
-# On the scale of levels, a sample's variance is this much that of the pooled level, and otherwise that of its own fit.
-POOLED_SHARE = 0.2
 MOST_INFLATION = 1e4
 # A labelling's strength, from 0 to 1, and its number and sign share one float, so one maximum finds all three.
 _STEPS, _PLACES = 2.0**40, 4096.0
@@ -24,10 +20,11 @@ Prior = tuple[Value, Value]  # a variance's scale and degrees of freedom
 
 
 class Strata(NamedTuple):
-    """What a test takes. `within` and `inflation` belong to a design with a grouping."""
+    """What a test takes. `within`, `ratio` and `inflation` belong to a design with a grouping."""
 
     whole: Sums
     within: Sums | None
+    ratio: Value | None  # the groups' variance, in variances of a unit weight
     inflation: Value | None  # how many times a group's mean is more variable than its samples' scatter implies
     priors: Sequence[Prior]
     alone: Value
@@ -37,79 +34,19 @@ class Strata(NamedTuple):
 Shapes = tuple[Shape, ...]  # of `whole`, then of `within`
 
 
-def response(
-    xp: Ops, y: Value, m: Value, load: Value, alone: Value, precision: Value, fitted: Value | None
-) -> tuple[Value, ...]:
-    """Each cell's weight and weighted response; each unit's z'Wz, samples, weight, level, depth, sampling, stretch.
-
-    The response is the arcsine of the level. The pull towards one half is alike for all samples, so equal levels stay
-    equal at any depth. The extra reads cancel, to second order, the bias that the arcsine's bend gives a sample with
-    few reads. With `fitted` deviations it is 2 level - 1 itself, weighted by the binomial variance of the fit.
-    """
-    samples, depth = xp.total(xp.where(m > 0.0, 1.0, 0.0)), xp.maximum(xp.total(m), 1e-6)
-    pooled, per_read = xp.total(y) / depth, xp.maximum(samples, 1.0) / depth
-    pull = 1.0 + 2.0 * (WINDOW_PSEUDO + (SITE_PSEUDO - WINDOW_PSEUDO) * alone) * per_read
-    spread = 4.0 * pooled * (1.0 - pooled)
-    if fitted is None:
-        extra = xp.maximum(0.5 * pull * spread / (pull * pull - 1.0 + spread), 1e-9)
-        z = xp.asin(clip(xp, (2.0 * y - m) / (m * pull + extra), -1.0, 1.0))
-        weights, stretch = m * precision, pull + extra * per_read
-    else:
-        own = 2.0 * pooled - 1.0 + fitted
-        variance = POOLED_SHARE * spread + (1.0 - POOLED_SHARE) * xp.maximum(1.0 - own * own, 0.0)
-        z = (2.0 * y - m) / xp.maximum(m, 1e-9)
-        weights, stretch = m * precision / (variance + pull * pull - 1.0), 1.0 + 0.0 * pull
-    weighted, sampling = weights * z, xp.maximum(load / (depth * pull * pull), 1e-12)
-    level = xp.minimum(pooled, 1.0 - pooled)
-    return weights, weighted, xp.total(weighted * z), samples, xp.total(weights), level, depth, sampling, stretch
-
-
-def deviations(xp: Ops, y: Value, m: Value) -> Value:
-    """Twice each sample's level less the pooled one, and 0 where it has no reads."""
-    pooled = xp.total(y) / xp.maximum(xp.total(m), 1e-6)
-    return 2.0 * (y - m * pooled) / xp.maximum(m, 1e-9)
-
-
-def differences(
-    xp: Ops, weights: Sequence[Value], weighted: Sequence[Value], group: Value | None
-) -> tuple[Value, Value, Value, Value]:
-    """Two samples of one group as one row: its weight and weighted difference; each unit's z'Wz and independent rows.
-
-    The rows of all such couples give exactly the fit in which each group has a coefficient of its own.
-    """
-    a, b = weights
-    share = 1.0 / xp.maximum(a + b if group is None else group, 1e-9)
-    row, product = a * b * share, (weighted[0] * b - weighted[1] * a) * share
-    count = xp.round(xp.total(xp.where(row > 0.0, (a + b) * share, 0.0)))
-    return row, product, xp.total(product * product / xp.maximum(row, 1e-300)), count
-
-
-def correlated_rows(
-    xp: Ops, weights: Sequence[Value], weighted: Sequence[Value], group: Value, couple: Value, ratio: Value
-) -> tuple[Value, Value, Value]:
-    """The same for groups whose effects are random, with `ratio` times the variance of a unit weight.
-
-    Each sample also has a row of its own, where `couple` is 0. Together they give generalised least squares.
-    """
-    a, b = weights[0], xp.where(couple > 0.0, ratio * weights[1], 1.0)
-    share = 1.0 / (1.0 + ratio * group)
-    row, product = a * b * share, (weighted[0] * b - couple * ratio * weighted[1] * a) * share
-    return row, product, xp.total(product * product / xp.maximum(row, 1e-300))
-
-
-def first_ratio(xp: Ops, weight: Value, samples: Value, couples: Value) -> tuple[Value, Value]:
+def first_ratio(xp: Ops, weight: Value, samples: Value, repeats: Value) -> tuple[Value, Value]:
     """The ratio at which groups vary as much as an average sample does, and its inflation."""
-    return samples / xp.maximum(weight, 1e-9), 1.0 + samples / xp.maximum(samples - couples, 1.0)
+    return samples / xp.maximum(weight, 1e-9), 1.0 + samples / xp.maximum(samples - repeats, 1.0)
 
 
 def fitted_ratio(
     xp: Ops, residuals: Sequence[tuple[Value, Value]], priors: Sequence[Prior], alone: Value, weight: Value,
-    samples: Value, couples: Value,
+    samples: Value, repeats: Value,
 ) -> tuple[Value, Value]:  # fmt: skip
     """The ratio that the two moderated variances show, and its inflation."""
     within, between = (_moderated(xp, *pair, prior, alone)[0] for pair, prior in zip(residuals, priors, strict=True))
     inflation = clip(xp, between / within, 1.0, MOST_INFLATION)
-    return (inflation - 1.0) * (samples - couples) / xp.maximum(weight, 1e-9), inflation
+    return (inflation - 1.0) * (samples - repeats) / xp.maximum(weight, 1e-9), inflation
 
 
 def _moderated(xp: Ops, residual: Value, df: Value, prior: Prior, alone: Value) -> tuple[Value, Value]:
@@ -120,7 +57,7 @@ def _moderated(xp: Ops, residual: Value, df: Value, prior: Prior, alone: Value) 
 
 
 def _fits(xp: Ops, strata: Strata, shapes: Shapes) -> list[Fit]:
-    return [Fit(xp, sums, shape) for sums, shape in zip((strata.whole, strata.within), shapes, strict=False)]
+    return [Fit(xp, sums, shape, strata.ratio) for sums, shape in zip(strata[:2], shapes, strict=False)]
 
 
 def _residuals(xp: Ops, fits: Sequence[Fit], inflation: Value) -> list[tuple[Value, Value]]:

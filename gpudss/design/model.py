@@ -34,6 +34,11 @@ class Grouping(NamedTuple):
     def sizes(self) -> Indices:
         return np.bincount(self.codes)
 
+    @property
+    def members(self) -> Floats:
+        """A 0/1 column for each group."""
+        return np.eye(len(self.sizes))[self.codes]
+
     def means(self, columns: Floats) -> Floats:
         """Each group's mean row of (samples, k) columns."""
         sums = np.zeros((len(self.sizes), columns.shape[1]))
@@ -101,7 +106,6 @@ class Relabellings:
     columns: Floats  # (relabellings, samples, tested columns), each in place of `split(...).tested`
     # One plain sentence: how the samples were relabelled or, with none, why the design allows none.
     note: str
-    cases: tuple[tuple[Floats, Hypothesis], ...] = ()  # whole designs, for the model that fits each apart
 
     @property
     def count(self) -> int:

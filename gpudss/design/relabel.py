@@ -84,9 +84,7 @@ def relabel(design: Design, hypothesis: Hypothesis, *, count: int, seed: int) ->
             which = f"all {ways} that these samples allow" if complete else f"{ways}, drawn with seed {seed}"
             note = f"To see what chance alone would find, the labels were swapped {scheme.words()} in {which}."
             note += " Each is much like the true labels, so true regions are harder to find." * (limit in _WIDER)
-            moved = changes[:, np.argsort(by_name)] @ hypothesis.contrast.T
-            cases = tuple(((design.matrix + change).round(14), hypothesis) for change in moved)
-            return Relabellings((tested + changes)[:, np.argsort(by_name)], note, cases)
+            return Relabellings((tested + changes)[:, np.argsort(by_name)], note)
     return Relabellings(
         np.empty((0, *tested.shape)),
         f"With these {len(effect)} samples, swapping the labels {schemes[0].words()} only repeats the true comparison, "

@@ -63,6 +63,11 @@ def without(basis: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray
     return columns
 
 
+def spans(matrix: NDArray[np.float64], columns: NDArray[np.float64]) -> bool:
+    """Whether columns of unit size follow from those of a matrix of full rank."""
+    return bool(np.abs(without(np.linalg.qr(well_scaled(matrix)[0]).Q, columns)).max() < 1e-6)
+
+
 def well_scaled(matrix: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """`scaled` and an invertible `transform`, with scaled = matrix @ transform, for a matrix of full column rank.
 

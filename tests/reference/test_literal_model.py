@@ -26,8 +26,10 @@ SHEET = {
     "batch": "u" * 11 + "v" * 11 + "ww",
     "age": RNG.integers(20, 70, 24),
     "purity": [0 if k % 2 == 0 else round(RNG.uniform(0.3, 0.9), 2) for k in range(24)],
+    **{f"x{k}": RNG.random(24) for k in range(15)},
     **{f"cell{k}": column for k, column in enumerate(SHARES.T)},
 }
+WIDE = "+".join(f"x{k}" for k in range(15))
 CASES = {
     "two groups": ("~group", {"coef": "groupB"}),
     "a third group": ("~0+three+age", {"compare": ("three", "C", "A")}),
@@ -43,6 +45,9 @@ CASES = {
     "both": ("~arm+age+(1|litter)", {"coef": "age"}),
     "a grouped term": ("~three+(1|litter)", {"term": "three"}),
     "a grouped interaction": ("~side*group+(1|pair)", {"term": "side:group"}),
+    "a few large groups": ("~group+age+(1|batch)", {"coef": "age"}),
+    "wide": (f"~three+{WIDE}", {"compare": ("three", "B", "A")}),
+    "wide with sex": (f"~three+{WIDE}", {"term": "three"}),
     "cells": ("~group+age", {"coef": "groupB"}),
     "purity": ("~pair+group", {"coef": "groupB"}),
     "hidden factors and sex": ("~group+batch", {"coef": "groupB"}),
@@ -59,7 +64,9 @@ def prepared(case):
         design, question = in_pure_tumour(design, question, covariates_of(**SHEET), "purity")
     if case == "hidden factors and sex":
         design = adjusted_for(design, hidden=SHARES[:, :2], sex=SHARES[:, 2] > 0.25)
-    reads = random_reads(24, 32, missing=0.3, alone=0.5, sex_linked=np.arange(32) % 2 == 0)
+    if case == "wide with sex":
+        design = adjusted_for(design, sex=SHARES[:, 2] > 0.25)
+    reads = random_reads(24, 32, missing=0.1 if "wide" in case else 0.3, alone=0.5, sex_linked=np.arange(32) % 2 == 0)
     reads.m[1::2, 3] = reads.y[1::2, 3] = 0
     return design, question, reads, [(1.3, 6.3), (2.9, 4.0)][: 1 + (design.grouping is not None)]
 
@@ -108,6 +115,19 @@ def test_the_scan_finds_the_strongest_labelling(case, backend):
         assert (score[unit] > 0) == (each[0] is not None)
         if each[0] is not None:
             assert winner[unit] == (1 + best) * (np.sign(each[best].effect[0]) if asked.tested == 1 else 1)
+
+
+@pytest.mark.parametrize("case", ["a third group", "pairs", "between", "a few large groups", "an interaction"])
+def test_a_coefficient_is_that_of_its_own_test(case, backend):
+    design, question, reads, priors = prepared(case)
+    model = Model(design)
+    response, step = model.response(on_device(reads, backend)), question.profiles[:1] - question.profiles[1:]
+    (value,), (error,), _ = model.estimates(response, priors, step)
+    effect, variance = map(to_host, model.question(question).effect(response, priors))
+    tested = np.isfinite(variance)
+    np.testing.assert_allclose(to_host(value), np.where(tested, effect[0], np.nan), rtol=1e-7)
+    if design.grouping is None:
+        np.testing.assert_allclose(to_host(error)[tested] ** 2, variance[tested], rtol=1e-7)
 
 
 @pytest.mark.parametrize("case", ["two groups", "pairs"])

@@ -1,16 +1,21 @@
-"""A design's columns as the fit takes them, and their sums against every unit's weights."""
+"""The normal equations of every unit at once: a design's products, summed by one matrix product."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, beside, namespace
+from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Stack
-from gpudss.design.model import Floats, Grouping, Indices
-from gpudss.design.nuisance import Split
-from gpudss.design.scaling import independent, is_indicator, well_scaled, without
+from gpudss.design.model import Floats
+from gpudss.kernels import estimable as kernels
 from gpudss.kernels.estimable import Shape, Sums
+
+_MOST_STEPS = 1_500  # of a factorisation that is written out in one kernel: 16 dense columns
+_FUSED_STEPS = 8_000  # from about here a kernel runs an operation at a time, and each entry is an array
+_BLOCK = 8  # columns that one launch takes out
 
 
 class Rows(NamedTuple):
@@ -22,149 +27,115 @@ class Rows(NamedTuple):
     count: Array  # of independent rows with reads
 
 
-class Couples:
-    """Every two samples of one group. Fitting their differences absorbs the groups, however many there are."""
-
-    def __init__(self, grouping: Grouping) -> None:
-        self.grouping, sizes, codes = grouping, grouping.sizes, grouping.codes
-        by_size = np.lexsort((codes, sizes[codes]))
-        self._members = [by_size[sizes[codes[by_size]] == k].reshape(-1, k).T for k in sorted({*sizes.tolist()})]
-        self._group = np.argsort(np.concatenate([codes[members[0]] for members in self._members]))[codes]
-        ends = [members[np.array(np.triu_indices(len(members), 1))].reshape(2, -1) for members in self._members]
-        self.ends: Indices = np.concatenate(ends, axis=1)  # (2, couples)
-        self.with_samples: Indices = np.concatenate([np.tile(np.arange(len(codes)), (2, 1)), self.ends], axis=1)
-        self.only_pairs = bool(sizes.max() == 2)
-
-    def differences(self, columns: Floats, *, after_samples: bool = False) -> Floats:
-        """Of (..., samples, k) columns."""
-        found = columns[..., self.ends[0], :] - columns[..., self.ends[1], :]
-        found[np.abs(found) < 1e-12] = 0.0
-        return np.concatenate([columns, found], axis=-2) if after_samples else found
-
-    def group_weights(self, weights: Array, samples: Indices) -> Array:
-        """The total weight of the group of each of `samples`."""
-        xp = namespace(weights)
-        totals = xp.concat([xp.sum(gathered(weights, members), axis=0) for members in self._members])
-        return gathered(totals, self._group[samples])
-
-
-def gathered(cells: Array, rows: Indices) -> Array:
-    """(*rows.shape, units)."""
-    xp = namespace(cells)
-    return xp.reshape(xp.take(cells, beside(rows.ravel(), cells), axis=0), (*rows.shape, cells.shape[1]))
-
-
-def worth_absorbing(nuisance: Floats, factors: Sequence[Grouping]) -> Grouping | None:
-    """The factor of most levels that the nuisance columns span, if it has fewer couples than its columns cost."""
-    for factor in sorted(factors, key=lambda factor: -len(factor.sizes)):
-        sizes = factor.sizes
-        if sizes.max() > 1 and 2 * (sizes @ sizes) <= len(sizes) * sizes.sum() and _spans(nuisance, factor.codes):
-            return factor
-    return None
-
-
-def _spans(columns: Floats, codes: Indices) -> bool:
-    basis = np.linalg.qr(well_scaled(columns)[0]).Q
-    return bool(np.abs(without(basis, np.eye(codes.max() + 1)[codes])).max() < 1e-6)
-
-
-class Columns:
-    """A well-conditioned form of a split design: free nuisance, sex, held nuisance, then the tested columns.
-
-    One tested column is scaled so that its coefficient is the difference between the two profiles.
-    """
-
-    def __init__(self, design: Split, profiles: Split, absorbed: Grouping | None, sex: Floats | None) -> None:
-        samples, nuisance = len(design.tested), np.hstack(design[:2])
-        self.centred = bool(nuisance.size) and _spans(nuisance, np.zeros(samples, np.intp))
-        if not self.centred:  # with no intercept, a fit cannot be reached from the mean sample
-            design, profiles = (
-                Split(part.free[:, :0], np.hstack(part[:2]), part.tested) for part in (design, profiles)
-            )
-        ones = np.ones((samples, int(self.centred)))
-        nuisance, first = np.hstack([ones, *design[:2]]), ones.shape[1] + design.free.shape[1]
-        kept = independent(nuisance if absorbed is None else absorbed.deviations(nuisance))
-        free, held = nuisance[:, :first][:, kept[:first]], np.flatnonzero(kept[first:])
-        free = np.hstack([ones, free]) if absorbed is not None else free
-        free = well_scaled(free)[0] if free.size else free
-        self.intercept = int((free == 1).all(axis=0).argmax()) if self.centred else None
-        if absorbed is not None:
-            free = np.delete(free, self.intercept or 0, axis=1)
-        self.sex = None if sex is None else free.shape[1]
-
-        own, shown = (np.hstack([part.held[:, held], part.tested]) for part in (design, profiles))
-        origin = (own.max(axis=0) + own.min(axis=0)) / 2 * self.centred
-        own, shown, size = own - origin, shown - origin, design.tested.shape[1]
-        if is_indicator(own / np.maximum(np.abs(own).max(axis=0), 1e-300)).all():
-            transform = np.diag(0.5 / np.abs(own).max(axis=0))
-        else:  # each column is made orthogonal to those before it, which leaves the tested coefficients' span as it is
-            triangle = np.linalg.qr(np.hstack([ones, own]), mode="r")[ones.shape[1] :, ones.shape[1] :]
-            transform = np.linalg.inv(triangle) * np.sign(np.diag(triangle)) * np.sqrt(samples) / 2
-        if size == 1:
-            transform[:, -1] /= transform[-1, -1] * (shown[0, -1] - shown[1, -1])
-        own, self.profiles, self._to_tested = own @ transform, shown @ transform, transform[len(held) :, len(held) :]
-        self.own, self._given = own, design.tested  # the held and the tested columns
-        self.nuisance = np.hstack([free, *([] if sex is None else [sex[:, None]]), own[:, : len(held)]])
-
-    def tested(self, relabelled: Floats) -> Floats:
-        """(labellings, samples, tested): the true columns, then the relabelled ones."""
-        true = self.own[:, self.own.shape[1] - self._given.shape[1] :]
-        return np.concatenate([true[None], true + (relabelled - self._given) @ self._to_tested])
-
-
 class _Products:
-    """Products of two columns, each summed against every unit by one matrix product. Equal ones are summed once."""
+    """Products of two columns, each summed against every unit. Equal ones are summed once, unless they must stay."""
 
-    def __init__(self, columns: Sequence[Floats], couples: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, columns: Sequence[Floats], pairs: Sequence[tuple[int, int]], *, merged: bool = True) -> None:
         """Each column is (1, rows) or (labellings, rows)."""
         self._columns, keys = columns, []
         found: dict[tuple[bool, int], tuple[int, int]] = {}
-        for i, j in couples:
+        for number, (i, j) in enumerate(pairs):
             product = columns[i] * columns[j] + 0.0
-            varies = bool((product != product[0]).any())
-            keys.append((varies, hash((product if varies else product[0]).tobytes())))
+            varies = bool((product != product[0]).any()) if merged else len(product) > 1
+            keys.append((varies, hash((product if varies else product[0]).tobytes()) if merged else number))
             found.setdefault(keys[-1], (i, j))
         order = {key: place for place, key in enumerate(sorted(found, key=lambda key: key[0]))}
         self.places = tuple(order[key] for key in keys)
         self.shared, self.varying = ([pair for key, pair in found.items() if key[0] == kind] for kind in (False, True))
 
-    def sums(self, cells: Array, labellings: range) -> tuple[Stack, Stack | None]:
-        xp, at = namespace(cells), slice(labellings.start, labellings.stop)
-        columns = [column if len(column) == 1 else column[at] for column in self._columns]
+    def sums(self, cells: Array, batch: range) -> tuple[Stack, Stack | None]:
+        """The shared sums, (k, units), and the varying ones, (k, labellings, units)."""
+        columns = [column if len(column) == 1 else column[batch.start : batch.stop] for column in self._columns]
         rows = [columns[i][:1] * columns[j][:1] for i, j in self.shared]
         sums = beside(np.concatenate(rows + [columns[i] * columns[j] for i, j in self.varying]), cells) @ cells
-        shape = (len(self.varying), len(labellings), cells.shape[1])
-        return Stack(sums[: len(rows), :]), Stack(xp.reshape(sums[len(rows) :, :], shape)) if self.varying else None
+        varying = namespace(cells).reshape(sums[len(rows) :, :], (len(self.varying), len(batch), cells.shape[1]))
+        return Stack(sums[: len(rows), :]), Stack(varying) if self.varying else None
 
 
 class Equations:
-    """The normal equations of (rows, k) nuisance columns with each of (labellings, rows, tested) tested ones."""
+    """Those of (rows, k) nuisance columns with each of (labellings, rows, tested) tested ones.
 
-    def __init__(self, nuisance: Floats, tested: Floats, sex: int | None = None) -> None:
+    A wide design's first `removable` columns are taken out a block at a time, so that no kernel grows with them.
+    """
+
+    def __init__(self, nuisance: Floats, tested: Floats, *, sex: int | None = None, removable: int = 0) -> None:
         columns = [*nuisance.T[:, None], *np.ascontiguousarray(tested.transpose(2, 0, 1))]
-        if not columns:  # every coefficient is absorbed
-            columns = [np.zeros((1, len(nuisance)))]
-        size, overlap = len(columns), np.array([column.any(axis=0) for column in columns], np.float64)
-        couples = [(i, j) for i, j in np.argwhere(np.tril(overlap @ overlap.T + np.eye(size))).tolist()]
-        self._gram = _Products(columns, couples)
-        self._moments = _Products([*columns, np.ones((1, len(nuisance)))], [(i, size) for i in range(size)])
-        self.shape = Shape(
-            tuple(zip(couples, self._gram.places, strict=True)), self._moments.places, tested.shape[2], sex
-        )
-        self.shared = len(self._gram.shared) + len(self._moments.shared)
-        self.varying = len(self._gram.varying) + len(self._moments.varying)
+        columns = columns or [np.zeros((1, len(nuisance)))]  # where every coefficient is absorbed
+        size, touched = len(columns), np.array([column.any(axis=0) for column in columns], np.float64)
+        pattern = np.tril(touched @ touched.T + np.eye(size)) > 0
+        self.removed = removed = min(removable, size - 1) * (_steps(pattern) > _MOST_STEPS)
+        if removed:
+            pattern = np.tri(size, dtype=bool)
+        pairs = [(i, j) for j, i in np.argwhere(pattern.T).tolist()]
+        self._gram = _Products(columns, pairs, merged=not removed)
+        ones = np.ones((1, len(nuisance)))
+        self._moments = _Products([*columns, ones], [(i, size) for i in range(size)], merged=not removed)
+        self._full = Shape(tuple(zip(pairs, self._gram.places, strict=True)), self._moments.places, tested.shape[2], sex)
+        self.shape = self._full
+        if removed:
+            left = [(i - removed, j - removed) for i, j in pairs if j >= removed]
+            gram, sex = tuple((pair, k) for k, pair in enumerate(left)), None if sex is None else sex - removed
+            self.shape = Shape(gram, tuple(range(size - removed)), tested.shape[2], sex)
+        copies = 4 if _steps(pattern[removed:, removed:]) > _FUSED_STEPS else 2 if removed else 1
+        sums = [len(self._gram.shared) + len(self._moments.shared), len(self._gram.varying) + len(self._moments.varying)]
+        self.width = copies * sums[0], copies * sums[1]  # floats for each unit: shared, and for each labelling
 
-    def sums(self, rows: Rows, weight: Array, sex_linked: Array | None, labellings: range = range(1)) -> Sums:
-        gram, moments = self._gram.sums(rows.weights, labellings), self._moments.sums(rows.weighted, labellings)
-        return Sums(*gram, *moments, rows.squares, rows.count, weight, sex_linked)  # type: ignore[arg-type]
+    def sums(self, rows: Rows, weight: Array, sex_linked: Array | None, batch: range = range(1)) -> Sums:
+        gram, moments = self._gram.sums(rows.weights, batch), self._moments.sums(rows.weighted, batch)
+        sums = Sums(*gram, *moments, rows.squares, rows.count, weight, sex_linked)
+        return _without_first(self.removed, sums, self._full) if self.removed else sums
+
+
+def _steps(pattern: NDArray[np.bool_]) -> int:
+    """About the operations that it takes to factor a matrix whose lower triangle has these entries."""
+    pattern, steps = pattern.copy(), 0
+    for k in range(len(pattern)):
+        below = k + 1 + np.flatnonzero(pattern[k + 1 :, k])
+        pattern[np.ix_(below, below)] = True
+        steps += len(below) * (len(below) + 1)
+    return steps
+
+
+def _without_first(count: int, sums: Sums, shape: Shape) -> Sums:
+    """The sums of what the first `count` columns leave of the others, as lists. Shared entries go a column at a time."""
+    places, size = dict(shape.gram), len(shape.moments)
+    shared = size if sums.varying_gram is None else size - shape.tested
+    done: list[tuple[Array, list[Array], Array]] = []  # each column's shared rows, its other entries, 1 / its pivot
+
+    def entry(stacks: Sequence[Stack], place: int) -> Array:
+        first = stacks[0].array.shape[0]
+        return stacks[0].array[place, ...] if place < first else stacks[1].array[place - first, ...]
+
+    def at(k: int, i: int) -> Array:
+        """Row i of finished column k. The row after the last is the response's."""
+        return done[k][0][i - k, ...] if i < shared else done[k][1][i - shared]
+
+    def less(start: Array, left: Sequence[Array], j: int) -> Array:
+        terms = [(part, at(k, j), done[k][2]) for k, part in enumerate(left)]
+        for first in range(0, len(terms), _BLOCK):
+            block = terms[first : first + _BLOCK]
+            start = fused(kernels.less_products)(start, (block * _BLOCK)[:_BLOCK], len(block))
+        return start
+
+    def reduced(i: int, j: int) -> Array:
+        start = entry(sums[:2], places[i, j]) if i < size else entry(sums[2:4], shape.moments[j])
+        return less(start, [at(k, i) for k in range(len(done))], j)
+
+    squares, rows = sums.squares, sums.count
+    for j in range(count):
+        start = sums.shared_gram.array[places[j, j] : places[shared - 1, j] + 1, :]
+        column = less(start, [done[k][0][j - k :, :] for k in range(j)], j)
+        others = [reduced(i, j) for i in range(shared, size + 1)]
+        inverse, squares, rows = fused(kernels.removed)(column[0, ...], others[-1], squares, rows, sums.depth)
+        done.append((column, others, inverse))
+    gram = [reduced(i, j) for (i, j), _ in shape.gram if j >= count]
+    return Sums(gram, None, [reduced(size, j) for j in range(count, size)], None, squares, rows, *sums[6:])
 
 
 def first_labelling(sums: Sums) -> Sums:
-    def first(stack: Stack | None) -> Stack | None:
-        return stack and Stack(stack.array[:, 0, :])
+    def first(part: Stack | list[Array] | None) -> Stack | list[Array] | None:
+        if isinstance(part, list):
+            return [entry if entry.ndim == 1 else entry[0, :] for entry in part]
+        return part if part is None or part.array.ndim == 2 else Stack(part.array[:, 0, :])
 
-    return sums._replace(varying_gram=first(sums.varying_gram), varying_moments=first(sums.varying_moments))  # type: ignore[arg-type]
-
-
-def batches(labellings: int, size: int) -> Iterator[range]:
-    return (range(first, min(first + size, labellings)) for first in range(0, labellings, size))
+    return Sums._make([*map(first, sums[:4]), *sums[4:]])

@@ -48,7 +48,7 @@ def _residuals(z: Floats, weights: Floats, columns: Floats, grouping: Grouping |
     root, freedom = np.sqrt(weights), (weights > 0).astype(np.float64)
     left = [*(root * column for column in columns.T), root * z]
     if grouping is not None:
-        members = np.eye(len(grouping.sizes))[grouping.codes]
+        members = grouping.members
         unit = root / np.sqrt(np.maximum(weights @ members, 1e-300))[:, grouping.codes]
         left = [values - unit * ((unit * values) @ members)[:, grouping.codes] for values in left]
         freedom -= unit * unit
