@@ -23,7 +23,7 @@ class Shape(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """A fit's operands. Each of the first four is a list of sums: `shared` by all labellings, or with a row for each."""
+    """A fit's operands. The first four are lists of sums: `shared` by all labellings, or with a row for each."""
 
     shared_gram: Value
     varying_gram: Value | None
@@ -44,7 +44,7 @@ def entries(sums: Sums, shape: Shape) -> tuple[dict[tuple[int, int], Value], lis
 
 
 class Fit:
-    """Random coefficients have `ratio` times the variance of a unit weight. A ridge on them is Henderson's equations."""
+    """Random coefficients have `ratio` times the variance of a unit weight. That is a ridge on their diagonal."""
 
     def __init__(self, xp: Ops, sums: Sums, shape: Shape, ratio: Value | None = None) -> None:
         self._xp, size = xp, len(shape.moments)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gpudss.backend.arrays import to_host
+from gpudss.backend.devices import Device
 from gpudss.design.hypotheses import hypothesis
 from gpudss.design.mixtures import in_pure_tumour, within_cell_types
 from gpudss.design.nuisance import adjusted_for
@@ -71,8 +72,7 @@ def prepared(case):
     return design, question, reads, [(1.3, 6.3), (2.9, 4.0)][: 1 + (design.grouping is not None)]
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_the_site_table_is_the_literal_one(case, backend):
+def check_site_table(case, backend):
     design, question, reads, priors = prepared(case)
     model = pickle.loads(pickle.dumps(Model(design)))
     asked, response = model.question(question), model.response(on_device(reads, backend))
@@ -98,8 +98,7 @@ def test_the_site_table_is_the_literal_one(case, backend):
             np.testing.assert_allclose(table["diff.se"][unit], variance[unit] ** 0.5 / 2, rtol=1e-9)
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_the_scan_finds_the_strongest_labelling(case, backend):
+def check_scan(case, backend):
     design, question, reads, priors = prepared(case)
     model, relabellings = Model(design), relabel(design, question, count=4, seed=0)
     asked, response = model.question(question, relabellings), model.response(on_device(reads, backend))
@@ -115,6 +114,19 @@ def test_the_scan_finds_the_strongest_labelling(case, backend):
         assert (score[unit] > 0) == (each[0] is not None)
         if each[0] is not None:
             assert winner[unit] == (1 + best) * (np.sign(each[best].effect[0]) if asked.tested == 1 else 1)
+
+
+@pytest.mark.parametrize("check", [check_site_table, check_scan])
+@pytest.mark.parametrize("case", CASES)
+def test_plain_numpy_is_literal(check, case):
+    with (device := Device(compiled=False)).active():
+        check(case, device)
+
+
+@pytest.mark.parametrize("check", [check_site_table, check_scan])
+@pytest.mark.parametrize("case", ["pairs", *(pytest.param(c, marks=pytest.mark.slow) for c in CASES if c != "pairs")])
+def test_every_device_is_literal(check, case, backend):
+    check(case, backend)
 
 
 @pytest.mark.parametrize("case", ["a third group", "pairs", "between", "a few large groups", "an interaction"])

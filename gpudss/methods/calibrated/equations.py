@@ -63,21 +63,27 @@ class Equations:
         columns = columns or [np.zeros((1, len(nuisance)))]  # where every coefficient is absorbed
         size, touched = len(columns), np.array([column.any(axis=0) for column in columns], np.float64)
         pattern = np.tril(touched @ touched.T + np.eye(size)) > 0
-        self.removed = removed = min(removable, size - 1) * (_steps(pattern) > _MOST_STEPS)
+        removed = min(removable, size - 1)
+        self.removed = removed = removed * (_steps(pattern) - _steps(pattern[removed:, removed:]) > _MOST_STEPS)
         if removed:
             pattern = np.tri(size, dtype=bool)
         pairs = [(i, j) for j, i in np.argwhere(pattern.T).tolist()]
         self._gram = _Products(columns, pairs, merged=not removed)
         ones = np.ones((1, len(nuisance)))
         self._moments = _Products([*columns, ones], [(i, size) for i in range(size)], merged=not removed)
-        self._full = Shape(tuple(zip(pairs, self._gram.places, strict=True)), self._moments.places, tested.shape[2], sex)
+        self._full = Shape(
+            tuple(zip(pairs, self._gram.places, strict=True)), self._moments.places, tested.shape[2], sex
+        )
         self.shape = self._full
         if removed:
             left = [(i - removed, j - removed) for i, j in pairs if j >= removed]
             gram, sex = tuple((pair, k) for k, pair in enumerate(left)), None if sex is None else sex - removed
             self.shape = Shape(gram, tuple(range(size - removed)), tested.shape[2], sex)
         copies = 4 if _steps(pattern[removed:, removed:]) > _FUSED_STEPS else 2 if removed else 1
-        sums = [len(self._gram.shared) + len(self._moments.shared), len(self._gram.varying) + len(self._moments.varying)]
+        sums = [
+            len(self._gram.shared) + len(self._moments.shared),
+            len(self._gram.varying) + len(self._moments.varying),
+        ]
         self.width = copies * sums[0], copies * sums[1]  # floats for each unit: shared, and for each labelling
 
     def sums(self, rows: Rows, weight: Array, sex_linked: Array | None, batch: range = range(1)) -> Sums:
@@ -97,39 +103,42 @@ def _steps(pattern: NDArray[np.bool_]) -> int:
 
 
 def _without_first(count: int, sums: Sums, shape: Shape) -> Sums:
-    """The sums of what the first `count` columns leave of the others, as lists. Shared entries go a column at a time."""
-    places, size = dict(shape.gram), len(shape.moments)
-    shared = size if sums.varying_gram is None else size - shape.tested
-    done: list[tuple[Array, list[Array], Array]] = []  # each column's shared rows, its other entries, 1 / its pivot
+    """The sums of what the first `count` columns leave of the others, as lists.
 
-    def entry(stacks: Sequence[Stack], place: int) -> Array:
+    Each column is one array: its shared entries from the diagonal down, then the varying ones, then the response's.
+    """
+    xp, places, size = namespace(sums.squares), dict(shape.gram), len(shape.moments)
+    shared = size if sums.varying_gram is None else size - shape.tested
+    labellings = 1 if sums.varying_gram is None else sums.varying_gram.array.shape[1]
+    done: list[tuple[Array, Array]] = []  # each eliminated column, and 1 / its pivot
+
+    def given(i: int, j: int) -> Array:
+        """The row after the last is the response's."""
+        stacks, place = (sums[:2], places[i, j]) if i < size else (sums[2:4], shape.moments[j])
         first = stacks[0].array.shape[0]
         return stacks[0].array[place, ...] if place < first else stacks[1].array[place - first, ...]
 
-    def at(k: int, i: int) -> Array:
-        """Row i of finished column k. The row after the last is the response's."""
-        return done[k][0][i - k, ...] if i < shared else done[k][1][i - shared]
+    def entry(k: int, i: int) -> Array:
+        column, first = done[k][0], shared - k + (i - shared) * labellings
+        return column[i - k, :] if i < shared else column[-1, :] if i == size else column[first : first + labellings, :]
 
     def less(start: Array, left: Sequence[Array], j: int) -> Array:
-        terms = [(part, at(k, j), done[k][2]) for k, part in enumerate(left)]
+        terms = [(part, entry(k, j), done[k][1]) for k, part in enumerate(left)]
         for first in range(0, len(terms), _BLOCK):
             block = terms[first : first + _BLOCK]
             start = fused(kernels.less_products)(start, (block * _BLOCK)[:_BLOCK], len(block))
         return start
 
-    def reduced(i: int, j: int) -> Array:
-        start = entry(sums[:2], places[i, j]) if i < size else entry(sums[2:4], shape.moments[j])
-        return less(start, [at(k, i) for k in range(len(done))], j)
-
     squares, rows = sums.squares, sums.count
     for j in range(count):
-        start = sums.shared_gram.array[places[j, j] : places[shared - 1, j] + 1, :]
-        column = less(start, [done[k][0][j - k :, :] for k in range(j)], j)
-        others = [reduced(i, j) for i in range(shared, size + 1)]
-        inverse, squares, rows = fused(kernels.removed)(column[0, ...], others[-1], squares, rows, sums.depth)
-        done.append((column, others, inverse))
-    gram = [reduced(i, j) for (i, j), _ in shape.gram if j >= count]
-    return Sums(gram, None, [reduced(size, j) for j in range(count, size)], None, squares, rows, *sums[6:])
+        own = sums.shared_gram.array[places[j, j] : places[shared - 1, j] + 1, :]
+        column = xp.concat([own, *(given(i, j) for i in range(shared, size)), given(size, j)[None, :]])
+        column = less(column, [earlier[j - k :, :] for k, (earlier, _) in enumerate(done)], j)
+        inverse, squares, rows = fused(kernels.removed)(column[0, :], column[-1, :], squares, rows, sums.depth)
+        done.append((column, inverse))
+    wanted = [pair for pair, _ in shape.gram if pair[1] >= count], [(size, j) for j in range(count, size)]
+    gram, moments = ([less(given(i, j), [entry(k, i) for k in range(count)], j) for i, j in pairs] for pairs in wanted)
+    return Sums(gram, None, moments, None, squares, rows, *sums[6:])
 
 
 def first_labelling(sums: Sums) -> Sums:

@@ -77,7 +77,9 @@ class Model:
         if response.sex_linked is not None and not response.sex_linked.all():
             share = np.where(response.sex_linked, 0.0, share)
         (weights, weighted), columns = response.samples[:2], regression.columns
-        found = sample_precisions(weights, weighted, share, np.hstack([columns.free, columns.held]), regression.grouping)
+        found = sample_precisions(
+            weights, weighted, share, np.hstack([columns.free, columns.held]), regression.grouping
+        )
         model.precisions = self.precisions * found
         return model
 
@@ -125,7 +127,10 @@ class Question:
         relabelled = relabellings.columns if relabellings else np.empty((0, len(design.samples), self.tested))
         untested = np.asarray(~hypothesis.contrast.any(axis=1))
         self._regression = Regression(design, split(design, hypothesis), untested, relabelled)
-        self.relabellings, self.width = len(relabelled), self._regression.width + 2 * len(hypothesis.labels)
+        self.relabellings, self.width = (
+            len(relabelled),
+            self._regression.width + (2 + self.tested) * len(hypothesis.labels),
+        )
         own = self._regression.columns.own
         self._means = Equations(np.hstack([np.ones((len(own), 1)), own]), np.empty((1, len(own), 0)))
 

@@ -19,7 +19,7 @@ from gpudss.methods.calibrated.couples import Couples, gathered, has_few_couples
 from gpudss.methods.calibrated.equations import Equations, Rows
 
 _BATCH = 24  # labellings that are tested together, unless each has many sums
-_BATCH_FLOATS = 1_000
+_BATCH_FLOATS = 4_000
 
 
 class Response(NamedTuple):
@@ -64,7 +64,7 @@ class Columns:
 
         held = first + np.flatnonzero(kept[first:])
         own = np.hstack([nuisance[:, held], design.tested])
-        shown = np.hstack([np.hstack(profiles[:2])[:, held - ones.shape[1]], profiles.tested])
+        shown = np.hstack([np.hstack([profiles.free, profiles.held])[:, held - ones.shape[1]], profiles.tested])
         origin = (own.max(axis=0) + own.min(axis=0)) / 2 * self.centred
         own, shown = own - origin, shown - origin
         if is_indicator(own / (reach := np.abs(own).max(axis=0))).all():
@@ -173,8 +173,13 @@ class Regression:
             repeats = fused(responses.repeats)(groups, samples.count)
         else:
             ends, first = couples.with_samples, len(grouping.codes)
-            cells, group = [gathered(part, ends) for part in samples[:2]], couples.group_weights(samples.weights, ends[0])
-            within = Rows(*fused(responses.differences)(*(Stack(part[:, first:, :]) for part in cells), group[first:, :]))
+            cells, group = (
+                [gathered(part, ends) for part in samples[:2]],
+                couples.group_weights(samples.weights, ends[0]),
+            )
+            within = Rows(
+                *fused(responses.differences)(*(Stack(part[:, first:, :]) for part in cells), group[first:, :])
+            )
             repeats = within.count
 
         def at(ratio: Array, inflation: Array) -> Fitted:
