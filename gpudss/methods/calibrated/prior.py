@@ -19,7 +19,7 @@ _MOST_DF = 0.6  # times the root of the windows: few of them cannot show that a 
 _CAUTIOUS_DF = 4.0
 _DFS = np.geomspace(2, 200, 25)
 _STEPS, _RIDGE = 6, 2.0
-_BULK_DF, _BULK_SPREAD = 40.0, 0.2  # without replicates: the tail, and the most that one sample's own level strays
+_BULK_DF, _BULK_SPREAD = 60.0, 0.2  # without replicates: the tail, and the most that one sample's own level strays
 _NO_CEILING = 1e9
 
 
@@ -72,7 +72,7 @@ def fit_bulk(features: Features, squares: Floats, share: Floats, tested: int) ->
     if share[used].sum() < _ENOUGH_WINDOWS:
         return fixed_prior(single_sites=False)
     x, squares = np.stack(features)[:, used], squares[used]
-    slopes = _trend(x, squares, np.full(len(used), float(tested)), share[used], 4.0)
+    slopes = _trend(x, squares, np.full(len(used), float(tested)), share[used], 1.5)
     scale = np.median(squares / np.exp(slopes @ x)) / tested / f_quantile(tested, _BULK_DF, 0.5)
     return Prior(float(np.log(scale)), _BULK_DF, tuple(slopes.tolist()), _BULK_SPREAD**2 / 2)
 

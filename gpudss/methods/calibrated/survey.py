@@ -24,8 +24,8 @@ Priors = Sequence[Prior]  # one for each of a model's variances
 _CELLS, _UNITS = 1 << 19, (1 << 13, 1 << 16)  # with more samples the priors matter less
 _RANGE = 512
 _KNOWN = 1.0, 1e9  # a prior that leaves a variance as the reads give it
-_SMALL_WINDOW = 8
-_FEW_DF = 4  # with fewer, no hidden factor can be sought
+_SMALL_WINDOW, _ENOUGH_WINDOWS = 8, 1000
+_FEW_DF = 3  # residual degrees of freedom; with fewer, samples cannot be told apart from their groups
 _REAL_EXCESS, _MOST_INFLATION = 1.4, 3.0
 
 
@@ -78,10 +78,15 @@ class Survey:
         return Surveyed(reads, stride / np.maximum(stop - first, stride))
 
     def weighed(self, model: Model, units: Surveyed) -> Model:
-        """The model with a weight for each sample."""
-        if not any(model.replicated):
+        """The model with a weight for each sample, if there are enough samples to tell which are the noisy ones."""
+        if _very_few(model):
             return model
         return model.weighed(units.reads.take(self._order), units.share[self._order])
+
+
+def _very_few(model: Model) -> bool:
+    samples, columns = model.design.matrix.shape
+    return samples - columns < _FEW_DF
 
 
 def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False) -> Priors:
@@ -118,10 +123,12 @@ def _inflation(model: Model, question: Question, priors: Priors, units: Surveyed
 
     Each labelling is then scaled by the median of its own small windows. The true labels' excess is in part real.
     """
+    if not question.relabellings or not _very_few(model):
+        return None
     reads = units.reads.take(np.flatnonzero(units.reads.features.sites < np.log(_SMALL_WINDOW + 0.5)))
     response, at = prepared(model, priors, reads)
     df = sum(df for _, df in model.residuals(response))
-    if not question.relabellings or np.count_nonzero(df) < 1000 or df.max() >= _FEW_DF:
+    if np.count_nonzero(df) < _ENOUGH_WINDOWS:
         return None
     usual = f_quantile(question.tested, priors[0].df + df.max(), 0.5)
     inflation = np.median(question.ratios(response, at)[:, df > 0], axis=1) / usual
