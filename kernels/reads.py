@@ -6,6 +6,7 @@ from gpudss.kernels import Ops, Value
 from gpudss.kernels.common import clip, weight
 
 DISPERSION = 0.08  # it only sets weights, and a search for each site's own finds less in real people
+LEVEL_OFFSET = 0.01  # keeps the logarithm of a level finite
 _TINY = 1e-9
 
 
@@ -50,18 +51,14 @@ def unit_reads(xp: Ops, terms: Any) -> tuple[Value, ...]:
     level, sites = clip(xp, terms.y / depth, 0.0, 1.0), xp.maximum(terms.sites, 1.0)
     # What the samples' own levels leave of the squares is scatter from site to site, which no labelling changes.
     between, used = _spread(xp, excess, m)
-    df = xp.maximum(terms.df - used, 0.0)
-    scatter = xp.maximum(terms.squares - between, 0.0) / (level * (1.0 - level) + 0.005) / xp.maximum(df, 1.0)
-    known = df / (df + 2.0)
-    logs = map(xp.log, (xp.minimum(level, 1.0 - level) + 0.01, sites, (depth + 1.0) / sites))
-    y = clip(xp, excess + m * level, 0.0, m)
-    return y, m, terms.load, 1.0 / sites, *logs, known * xp.log(scatter + 0.05), known
+    scatter = xp.maximum(terms.squares - between, 0.0) / (level * (1.0 - level) + 0.005)
+    scatter = (scatter + 1.0) / (xp.maximum(terms.df - used, 0.0) + 2.0)
+    features = xp.minimum(level, 1.0 - level) + LEVEL_OFFSET, sites, (depth + 1.0) / sites, scatter + 0.02
+    return clip(xp, excess + m * level, 0.0, m), m, terms.load, 1.0 / sites, *map(xp.log, features)
 
 
-def prior_scale(xp: Ops, features: Any, slopes: Any, intercept: Value, ceiling: Value) -> Value:
-    """`ceiling` is the most variance that a weighted read may add to that of sampling."""
-    scale = sum((slope * feature for slope, feature in zip(slopes, features, strict=True)), intercept)
-    return xp.minimum(xp.exp(scale), 1.0 + ceiling * xp.exp(features.sites + features.depth))
+def prior_scale(xp: Ops, features: Any, slopes: Any, intercept: Value) -> Value:
+    return xp.exp(sum((slope * feature for slope, feature in zip(slopes, features, strict=True)), intercept))
 
 
 def support(xp: Ops, n: Value, members: Any, *, wide: str, narrow: str) -> tuple[Value, ...]:

@@ -15,6 +15,7 @@ _TINY = 1e-9
 
 _UNEVEN = 2.0  # standard errors by which a part of a window may fall short of half its effect
 _TEMPER = 0.7  # neighbouring sites are not quite independent
+_RAGGED = 0.3  # within a region, the sites' true effects stray by this share of their mean
 _INSIDE = 0.45  # the share of a region's effect from which a site belongs to it; under a half, as regions taper
 _DROP = 4.0  # an edge does not cross a stretch whose log likelihood is this much against it
 _GAP_POWER = 0.3  # an edge is likelier in a long gap
@@ -57,11 +58,13 @@ def weighted_effects(xp: Ops, effects: Any, variance: Value) -> tuple[Value, ...
     return precision, *(precision * effect for effect in effects)
 
 
-def _effect(xp: Ops, sums: Any, first: Value, stop: Value) -> tuple[Value, list[Value]]:
-    """The size of a stretch's mean effect, and its direction."""
+def _effect(xp: Ops, sums: Any, first: Value, stop: Value) -> tuple[Value, list[Value], Value]:
+    """The size of a stretch's mean effect, its direction, and the share of their precision that its units keep."""
     precision, *moments = (each.between(first, stop) for each in sums)
     length = xp.sqrt(sum(moment * moment for moment in moments)) + _TINY
-    return length / (precision + _TINY), [moment / length for moment in moments]
+    size = length / (precision + _TINY)
+    kept = 1.0 / (1.0 + _RAGGED**2 * size * length / xp.maximum(stop - first, 1.0))
+    return size, [moment / length for moment in moments], kept
 
 
 def _surplus(sums: Any, direction: list[Value], level: Value, first: Value, stop: Value) -> Value:
@@ -76,10 +79,10 @@ def even_score(xp: Ops, place: Value, windows: Any, sums: Any, begin: Value, end
     Such a window would otherwise hide the smaller ones that fit, or join two regions.
     """
     first, stop = windows.first[place], windows.stop[place]
-    size, direction = _effect(xp, sums, first, stop)
+    size, direction, kept = _effect(xp, sums, first, stop)
     a, b = (first + xp.floor((stop - first) * share) for share in (begin, end))
     lack = xp.greatest(-_surplus(sums, direction, 0.5 * size, a, b) / xp.sqrt(sums[0].between(a, b) + _TINY))
-    uneven = (lack > _UNEVEN) & (stop - first > 8.0) & (xp.abs(windows.winner[place]) == 1.0)
+    uneven = (lack * xp.sqrt(kept) > _UNEVEN) & (stop - first > 8.0) & (xp.abs(windows.winner[place]) == 1.0)
     return xp.where(uneven, 0.0, xp.round(windows.score[place] * _STEPS) / _STEPS)
 
 
@@ -120,13 +123,13 @@ def moved_edges(
 
     The rows are the probes, which span `reach` times the stretch on either side of an edge.
     """
-    size, direction = _effect(xp, sums, first, stop)
+    size, direction, kept = _effect(xp, sums, first, stop)
     size, middle = xp.maximum(size, 0.02), xp.floor(0.5 * (first + stop))
     stride = 1.0 + xp.floor(reach * (stop - first - 1.0) / (PROBES // 2))
 
     def moved(edge: Value, outward: float, inner: Value, outer: Value) -> Value:
         def gain(start: Value) -> Value:
-            return outward * _TEMPER * size * _surplus(sums, direction, _INSIDE * size, start, place)
+            return outward * _TEMPER * kept * size * _surplus(sums, direction, _INSIDE * size, start, place)
 
         place = edge + outward * stride * probe
         depth = outward * (place - inner)

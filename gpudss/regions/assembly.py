@@ -13,9 +13,9 @@ from gpudss.regions.scan import BINS, BINS_A_SCORE, Peaks
 Floats, Indices = NDArray[np.float64], NDArray[np.int64]
 
 BLOCK_SITES, BLOCK_LENGTH = 512, 10_000  # a block has at least these
-FIRM = 0.1  # a peak with a larger q-value than this does not extend one with a smaller
+FIRM = 0.05  # a peak with a larger q-value than this does not extend one with a smaller
 _MOST_Q, _ALWAYS_KEPT = 0.5, 10_000  # beyond the best so many, weaker regions are forgotten
-_BLOCK_SLACK = 0.25  # pieces of a block are one across a gap of this share of the smaller's sites
+_SLACK = 0.25  # firm pieces are one across a gap of this share of the smaller's sites
 _TAILS = np.array([math.erfc(k / BINS_A_SCORE / math.sqrt(2)) for k in range(BINS)])
 
 
@@ -52,7 +52,7 @@ def assembled(peaks: Peaks, null: Null, sites: Sites, gap: int) -> Found:
     """Peaks that touch and agree in direction are one region, and one discovery. None crosses a gap over `gap` bp."""
     peaks = peaks.take(np.lexsort((peaks.score, peaks.stop, peaks.first)))
     is_firm = null.q_values(peaks.score) <= FIRM
-    firm, weak = _merged(peaks.take(is_firm), sites, gap)[0], peaks.take(~is_firm)
+    firm, weak = _merged(peaks.take(is_firm), sites, gap, _SLACK)[0], peaks.take(~is_firm)
     weak = _merged(weak.take(_shared_sites(weak.first, weak.stop, firm.first, firm.stop) == 0), sites, gap)[0]
     regions = Peaks.joined([firm, weak])
     q = null.q_values(regions.score)
@@ -67,7 +67,7 @@ def with_blocks(narrow: Found, broad: Found, sites: Sites, gap: int) -> tuple[Fo
     pieces = Peaks.joined([narrow.regions.take(long), broad.regions])
     order, q = np.lexsort((pieces.stop, pieces.first)), np.concatenate([narrow.q[long], broad.q])
     pieces, q, is_firm = pieces.take(order), q[order], q[order] <= FIRM
-    firm, starts = _merged(pieces.take(is_firm), sites, gap, _BLOCK_SLACK)
+    firm, starts = _merged(pieces.take(is_firm), sites, gap, _SLACK)
     alone = ~is_firm & (_shared_sites(pieces.first, pieces.stop, firm.first, firm.stop) == 0)
     weak, others = _merged(pieces.take(alone), sites, gap)
     least = [np.minimum.reduceat(q[which], at) for which, at in ((is_firm, starts), (alone, others))]

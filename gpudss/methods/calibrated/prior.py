@@ -19,8 +19,9 @@ _MOST_DF = 0.6  # times the root of the windows: few of them cannot show that a 
 _CAUTIOUS_DF = 4.0
 _DFS = np.geomspace(2, 200, 25)
 _STEPS, _RIDGE = 6, 2.0
-_BULK_DF, _BULK_SPREAD = 60.0, 0.2  # without replicates: the tail, and the most that one sample's own level strays
-_NO_CEILING = 1e9
+_TREND_DF, _BULK_TREND_DF = 8.0, 1.5  # the tails that trends are fitted with; true effects lie in the bulk's
+_BULK_DF = 60.0
+_LEAST_READS = 2.0  # of the rarer kind, without which a unit says little of its variance
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,10 @@ class Prior:
     intercept: float  # of the scale's logarithm
     df: float
     slopes: tuple[float, ...] = (0.0,) * len(Features._fields)
-    ceiling: float = _NO_CEILING
 
     def at(self, features: Features) -> tuple[Array, float]:
         """Each unit's scale, and the degrees of freedom."""
-        return fused(kernels.prior_scale)(features, self.slopes, self.intercept, self.ceiling), self.df
+        return fused(kernels.prior_scale)(features, self.slopes, self.intercept), self.df
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -44,37 +44,38 @@ class Prior:
 
 def fixed_prior(*, single_sites: bool) -> Prior:
     """Where nothing is replicated: read sampling, and the usual scatter from site to site."""
-    return Prior(float(np.log(0.55)), 8.0) if single_sites else Prior(0.0, 20.0)
+    return (
+        Prior(-0.6, 8.0) if single_sites else Prior(-0.8, 20.0, Features(level=0.0, sites=0.0, depth=0.3, scatter=0.0))
+    )
 
 
 def fit_prior(features: Features, residual: Floats, df: Floats, share: Floats) -> Prior:
     """From surveyed units' residual sums. `share` is the part of an independent unit that each is."""
-    used = np.flatnonzero(df > 0)
+    rarer = (np.exp(features.level) - kernels.LEVEL_OFFSET) * np.exp(features.sites + features.depth)
+    telling = (df > 0) & (rarer >= _LEAST_READS)
+    used = np.flatnonzero(telling if share @ telling >= _ENOUGH_WINDOWS else df > 0)
     x, residual, df, share = np.stack(features)[:, used], residual[used], df[used], share[used]
     usual = float(np.bincount(df.round().astype(np.int64), share, minlength=1).argmax())
     alike = np.abs(df - usual) <= 0.1 * usual
     if (windows := share[alike].sum()) < _ENOUGH_WINDOWS:
         scale = np.median(residual[alike]) / usual / f_quantile(usual, _CAUTIOUS_DF, 0.5) if alike.any() else 1.0
         return Prior(float(np.log(max(scale, 1.0))), _CAUTIOUS_DF)
-    slopes = _trend(x, residual, df, share, 8.0)
+    slopes = _trend(x, residual, df, share, _TREND_DF)
     median, top = np.maximum(np.quantile((residual / df / np.exp(slopes @ x))[alike], [0.5, 0.99]), 1e-9)
     spreads = np.log(f_quantile(usual, _DFS, 0.99) / f_quantile(usual, _DFS, 0.5))
     prior_df = min(np.exp(np.interp(-np.log(top / median), -spreads, np.log(_DFS))), _MOST_DF * windows**0.5)
     return Prior(float(np.log(median / f_quantile(usual, prior_df, 0.5))), float(prior_df), tuple(slopes.tolist()))
 
 
-def fit_bulk(features: Features, squares: Floats, share: Floats, tested: int) -> Prior:
-    """Without replicates, from the surveyed windows' squared effects themselves, most of which are taken as null.
-
-    The ceiling keeps a genome that differs nearly everywhere from becoming its own null.
-    """
+def fit_bulk(features: Features, squares: Floats, share: Floats, tested: int) -> Prior | None:
+    """Without replicates, from the surveyed windows' squared effects themselves, most of which are taken as null."""
     used = np.flatnonzero(squares > 0)
     if share[used].sum() < _ENOUGH_WINDOWS:
-        return fixed_prior(single_sites=False)
+        return None
     x, squares = np.stack(features)[:, used], squares[used]
-    slopes = _trend(x, squares, np.full(len(used), float(tested)), share[used], 1.5)
+    slopes = _trend(x, squares, np.full(len(used), float(tested)), share[used], _BULK_TREND_DF)
     scale = np.median(squares / np.exp(slopes @ x)) / tested / f_quantile(tested, _BULK_DF, 0.5)
-    return Prior(float(np.log(scale)), _BULK_DF, tuple(slopes.tolist()), _BULK_SPREAD**2 / 2)
+    return Prior(float(np.log(scale)), _BULK_DF, tuple(slopes.tolist()))
 
 
 def _trend(x: Floats, residual: Floats, df: Floats, share: Floats, prior_df: float) -> Floats:

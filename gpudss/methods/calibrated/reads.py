@@ -67,13 +67,12 @@ class Sums(NamedTuple):
 
 
 class Features(NamedTuple):
-    """What a unit's variance is predicted from. All but the last are logarithms."""
+    """The logarithms of what a unit's variance is predicted from."""
 
     level: Array  # the pooled level's distance from 0 or 1
     sites: Array
     depth: Array  # weighted reads a site
-    scatter: Array  # of the samples' levels from site to site, times `known`
-    known: Array  # how well the scatter is known, from 0 to 1
+    scatter: Array  # of the samples' levels from site to site
 
 
 class Reads(NamedTuple):

@@ -15,7 +15,7 @@ from gpudss.data.table import Rows
 from gpudss.methods.calibrated.model import Model, Question
 from gpudss.methods.calibrated.prior import f_quantile
 from gpudss.methods.calibrated.reads import TERMS, Reads, Sums, Terms, Weigher, support
-from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, fitted_priors, prepared
+from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, prepared
 from gpudss.regions.assembly import FIRM, Found, Null, assembled, with_blocks
 from gpudss.regions.candidates import concatenated, taken, within_blocks
 from gpudss.regions.scan import BINS, HALO, Peaks, ScanWindows
@@ -26,7 +26,6 @@ from gpudss.runtime.engine import Engine
 Floats, Indices = NDArray[np.float64], NDArray[np.int64]
 _Marks = Callable[[Reads], Rows]
 
-_LEAST_ERROR = 0.02  # on the arcsine scale: in real samples, smaller differences are never sure
 TILE = 64  # sites
 FOCAL_GAP, BLOCK_GAP = 20_000, 1_000_000  # bp without a site, or between tiles, that no region crosses
 
@@ -57,7 +56,9 @@ class Scanner:
         windows = ScanWindows(keys, self.offsets[first - 1 : last] - start, self.gap)
         reads = self.weigher.reads(sums.over(windows.first, windows.stop), keys, smoothed=True)
         score, winner, *_ = self.question.scan(
-            *prepared(self.model, self.priors.windows, reads), inflation=self.priors.inflation, floor=_LEAST_ERROR
+            *prepared(self.model, self.priors.windows, reads),
+            inflation=self.priors.inflation,
+            floor=self.priors.least_error,
         )
         reads = self.weigher.reads(terms, keys, smoothed=False)
         effects = self.question.effect(*prepared(self.model, self.priors.single_units, reads))
@@ -109,8 +110,9 @@ class Search:
         small = concatenated(parts) | {"block": np.zeros(len(focal.q), np.bool_)}
         totals = np.hstack([sums for _, sums in self._totals(blocks.regions)])
         # A block's own sites leave out the focal changes in it, so that a cluster of those does not pass for a block.
+        # Where two samples differ nearly everywhere, the clusters are the blocks.
         owner, stands_out = within_blocks(small, fit(blocks, totals, block_priors))
-        inner = np.flatnonzero(stands_out & (focal.q <= FIRM))
+        inner = np.flatnonzero(stands_out & (focal.q <= FIRM) & (not self._scanner.priors.widespread))
         first, stop = blocks.regions.first[owner[inner]], blocks.regions.stop[owner[inner]]
         shared = focal.regions.take(inner)
         for at, sums in self._totals(shared._replace(first=shared.first.clip(first), stop=shared.stop.clip(max=stop))):
@@ -135,8 +137,7 @@ class Search:
         engine, scanner, (first, stop) = self._engine, self._scanner, self._edges
         tiles = engine.sites.take(first)
         survey = Survey(tiles, self._tiles, scanner.weigher)
-        single = fitted_priors(scanner.model, survey.single_units())
-        priors = ScanPriors.fit(survey, scanner.model, scanner.question, BLOCK_GAP, single)
+        priors = scanner.priors.of_tiles(survey, scanner.model, scanner.question, BLOCK_GAP)
         scanner = replace(scanner, priors=priors, offsets=tiles.offsets, gap=BLOCK_GAP)
         execution = replace(engine.execution, device=engine.device, scheduler=None, progress=None)
         _, parts = Engine(tiles, None, 0, execution).run(

@@ -26,6 +26,9 @@ _RANGE = 512
 _KNOWN = 1.0, 1e9  # a prior that leaves a variance as the reads give it
 _SMALL_WINDOW, _ENOUGH_WINDOWS = 8, 1000
 _FEW_DF = 3  # residual degrees of freedom; with fewer, samples cannot be told apart from their groups
+# The least standard errors, on the arcsine scale: with replicates, against the bulk of windows, and with neither.
+_LEAST_ERROR, _BULK_ERROR, _LONE_ERROR = 0.03, 0.05, 0.08
+_LARGE_EFFECT, _WIDESPREAD = 0.6, 0.18  # two people differ by this much in a smaller share of windows than this
 _REAL_EXCESS, _MOST_INFLATION = 1.4, 3.0
 
 
@@ -89,33 +92,61 @@ def _very_few(model: Model) -> bool:
     return samples - columns < _FEW_DF
 
 
-def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False) -> Priors:
+def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False, scatter: bool = False) -> Priors:
+    """The `scatter` sharpens the ranking of windows, but makes the far tail of p-values too light for a table."""
+    fixed, features = fixed_prior(single_sites=single_sites), units.reads.features
     if not any(model.replicated):
-        return [fixed_prior(single_sites=single_sites)] * len(model.replicated)
-    residuals = model.residuals(model.response(units.reads))
-    return [
-        fit_prior(units.reads.features, *residual, units.share)
-        if replicated
-        else fixed_prior(single_sites=single_sites)
-        for residual, replicated in zip(residuals, model.replicated, strict=True)
-    ]
+        return [fixed] * len(model.replicated)
+    if not scatter:
+        features = features._replace(scatter=np.zeros_like(features.level))
+    residuals = zip(model.residuals(model.response(units.reads)), model.replicated, strict=True)
+    return [fit_prior(features, *residual, units.share) if replicated else fixed for residual, replicated in residuals]
 
 
 @dataclass(frozen=True)
 class ScanPriors:
     windows: Priors
     single_units: Priors
-    inflation: Floats | None  # of each labelling's statistics
+    least_error: float = _LEAST_ERROR
+    inflation: Floats | None = None  # of each labelling's statistics
+    widespread: bool = False  # whether unreplicated samples differ in too many windows for those to be a null
 
     @classmethod
-    def fit(cls, survey: Survey, model: Model, question: Question, gap: int, single_units: Priors) -> "ScanPriors":
-        units, variances = survey.scan_windows(gap), len(model.replicated)
-        if not any(model.replicated):
-            effects, variance = question.effect(model.response(units.reads), [_KNOWN] * variances)
-            bulk = fit_bulk(units.reads.features, np.sum(effects**2, axis=0) / variance, units.share, question.tested)
-            return cls([bulk] * variances, single_units, None)
-        priors = fitted_priors(model, units)
-        return cls(priors, single_units, _inflation(model, question, priors, units))
+    def of_sites(cls, survey: Survey, model: Model, question: Question, gap: int, single: Priors) -> "ScanPriors":
+        units = survey.scan_windows(gap)
+        if any(model.replicated):
+            return cls._replicated(units, model, question, single)
+        effects, variance = _squared_effects(model, question, units)
+        sure = variance < (_LARGE_EFFECT / 4) ** 2
+        widespread = np.count_nonzero(effects[sure] > _LARGE_EFFECT**2) > _WIDESPREAD * np.count_nonzero(sure)
+        bulk = None if widespread else fit_bulk(units.reads.features, effects / variance, units.share, question.tested)
+        if bulk is None:
+            return cls(fitted_priors(model, units), single, _LONE_ERROR, widespread=bool(widespread))
+        return cls([bulk] * len(single), single, _BULK_ERROR)
+
+    def of_tiles(self, survey: Survey, model: Model, question: Question, gap: int) -> "ScanPriors":
+        """From the priors of the sites. Without replicates a block must pass what two cultures differ by."""
+        units, single = survey.scan_windows(gap), fitted_priors(model, survey.single_units())
+        if any(model.replicated):
+            return self._replicated(units, model, question, single)
+        effects, variance = _squared_effects(model, question, units)
+        bulk = (
+            None
+            if self.widespread
+            else fit_bulk(units.reads.features, effects / variance, units.share, question.tested)
+        )
+        return ScanPriors(single if bulk is None else [bulk] * len(single), single, _LONE_ERROR)
+
+    @classmethod
+    def _replicated(cls, units: Surveyed, model: Model, question: Question, single: Priors) -> "ScanPriors":
+        priors = fitted_priors(model, units, scatter=True)
+        return cls(priors, single, inflation=_inflation(model, question, priors, units))
+
+
+def _squared_effects(model: Model, question: Question, units: Surveyed) -> tuple[Floats, Floats]:
+    """Each unit's, and its variance if the reads were all the noise."""
+    effects, variance = question.effect(model.response(units.reads), [_KNOWN] * len(model.replicated))
+    return np.sum(effects**2, axis=0), variance
 
 
 def _inflation(model: Model, question: Question, priors: Priors, units: Surveyed) -> Floats | None:
