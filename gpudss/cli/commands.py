@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 import gpudss
-from gpudss.cli import demo, doctor, reading, regions, report, run, simulate
+from gpudss.cli import demo, doctor, reading, regions, report, run, sheet, simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [
     run.run, demo.demo, regions.regions, report.report, report.plot, report.annotate, report.tracks,
-    reading.import_counts, reading.convert, simulate.simulate, doctor.doctor,
+    sheet.sheet, reading.import_counts, reading.convert, simulate.simulate, doctor.doctor,
 ]  # fmt: skip
 for _command in _COMMANDS:
     app.command(_command.__name__.removesuffix("_counts"), short_help=_command.__doc__)(_command)

@@ -22,6 +22,6 @@ def regions(
     """Call loci and regions again with other thresholds, without refitting. Those left out keep the run's values."""
     limit_libraries(resources.threads)
 
-    from gpudss.io.run.recall import call_again
+    from gpudss.cli.recall import call_again
 
     summarise(*call_again(source, out, thresholds, Execution.of(resources)))

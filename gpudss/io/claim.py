@@ -4,6 +4,7 @@ A writer puts down a lock file with a name of its own, and then looks for others
 so on that machine a killed writer is known at once. Elsewhere it is known because its file stops changing.
 """
 
+import logging
 import os
 import random
 import re
@@ -13,7 +14,7 @@ import time
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gpudss.io.place import Place
@@ -21,6 +22,7 @@ from gpudss.io.stopping import tidying
 
 LOCK_PREFIX = ".gpudss-lock-"
 BEAT_SECONDS, SILENCE_SECONDS = 3.0, 20.0
+_log = logging.getLogger(__name__)
 _TRIES = 4  # two that start together both step back, and try again
 
 
@@ -75,7 +77,8 @@ class Claim:
                 if not self._rivals():
                     break
                 self._lock.remove()
-            if (tries := tries + 1) >= _TRIES and time.monotonic() > deadline:
+            tries, now = tries + 1, time.monotonic()
+            if now > deadline and (tries >= _TRIES or now > deadline + BEAT_SECONDS):
                 raise self.folder.error("another gpudss command is writing here. Wait for it, or choose another --out.")
             time.sleep(random.uniform(0.01, 0.1))
         threading.Thread(target=self._beat, daemon=True).start()
@@ -110,6 +113,7 @@ class Claim:
 
 def _changes(lock: Place) -> bool:
     """Whether a lock's owner shows life. No two clocks are compared."""
+    _log.info("%s is held from another machine. Watching for up to %.0f s whether that goes on.", lock, SILENCE_SECONDS)
     try:
         first, deadline = lock.read(), time.monotonic() + SILENCE_SECONDS
         while time.monotonic() < deadline:
@@ -134,6 +138,7 @@ def claimed(folder: Place, *, patience: float = 0, owner: str | None = None) -> 
 def made_if_used(folder: Place) -> Iterator[None]:
     """Remove those of a local folder and its parents that the block makes and leaves empty."""
     paths = (Path(folder.path), *Path(folder.path).parents) if folder.is_local else ()
-    new = [Place(str(path), str(path)) for path in paths if not path.exists()]
-    with tidying(lambda: [place.remove_if_empty() for place in new]):
+    with ExitStack() as new:
+        for path in reversed([path for path in paths if not path.exists()]):
+            new.enter_context(tidying(Place(str(path), str(path)).remove_if_empty))
         yield

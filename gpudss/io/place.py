@@ -24,7 +24,8 @@ def place_of(source: "str | PathLike[str] | Place") -> "Place":
     name = os.fspath(source)
     if "://" not in name:
         if scheme := re.match(r"([a-z][a-z0-9]+):/", name):  # what pathlib makes of a URL
-            raise InputError.at(name, None, f"looks like a URL with one slash. Give {scheme[1]}://... as plain text.")
+            remedy = f"Runs and stores take one as text, such as {scheme[1]}://bucket/name. Other outputs are local."
+            raise InputError.at(name, None, f"looks like a URL. {remedy}")
         return Place(name, Path(name).expanduser().resolve().as_posix())
     import fsspec
 

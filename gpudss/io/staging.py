@@ -14,12 +14,15 @@ JOURNAL = "gpudss-unfinished.json"  # while a folder has one, a stage in it hold
 
 
 def remove_leftovers(folder: Place, ended: Sequence[str] = ()) -> None:
-    """Remove the stages of commands that were killed: those on this machine, and those of the owners in `ended`."""
+    """Remove the stages of commands that were killed: those on this machine, and those of the owners in `ended`.
+
+    At a URL only the holder of the folder makes a stage, and only the holder calls this, so there they all go.
+    """
     with suppress(OSError):
         names = folder.names()
         for name in () if JOURNAL in names else names:
             owner = name.removeprefix(STAGE_PREFIX)
-            if name.startswith(STAGE_PREFIX) and (owner in ended or is_running(owner) is False):
+            if name.startswith(STAGE_PREFIX) and (not folder.is_local or owner in ended or is_running(owner) is False):
                 (folder / name).remove_tree()
 
 
@@ -30,7 +33,7 @@ def staging_folder(folder: Path, owner: str | None = None) -> Iterator[Path]:
     remove_leftovers(outer)
     stage = outer / f"{STAGE_PREFIX}{owner or new_owner()}"
     with made_if_used(outer), tidying(lambda: discard(stage)):
-        Path(stage.path).mkdir(parents=True)
+        Path(stage.path).mkdir(0o700, parents=True)
         yield Path(stage.path)
 
 

@@ -93,7 +93,7 @@ def _claim(held: ExitStack, root: Place, folders: Sequence[str]) -> Claim:
         raise NotADirectoryError("it is a file")
     claim = held.enter_context(claimed(root))
     if (above := unfinished(root)) not in (None, root):
-        with claimed(above) as outer:  # type: ignore[arg-type]
+        with claimed(above) as outer:
             mend(outer)
     mend(claim)
     for test in sorted({*folders, *tests_in(root)} - {""}):

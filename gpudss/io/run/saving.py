@@ -67,7 +67,7 @@ def stage_run(
         record["covariates"] = {name: list(column.values) for name, column in counts.covariates.items()}
     record |= {"warnings": list(result.notes), "columns": result.columns, "threads": engine.budget.threads}
     record |= {"seconds": result.seconds, **(entries or {})}
-    pointer = pointer_to(store, counts) if store and counts else None
+    pointer = pointer_to(store, counts, place) if store and counts else None
     with place_of(stage).writing(), ThreadPoolExecutor(1) as beside:
         saved = beside.submit(state.write_state, stage, result, pointer, like)
         if engine.budget.threads == 1:

@@ -46,7 +46,7 @@ def write_state(folder: Path, result: Result, store: Mapping[str, str] | None, l
     if counts is not None:
         names |= {"samples": counts.samples, "covariates": counts.covariates, "provenance": list(counts.provenance)}
         if store is None:
-            sums[COUNTS] = _write_counts(folder, counts, like and place_of(like))
+            sums[COUNTS] = _write_counts(folder, counts, place_of(like) if like else None)
     (folder / NAMES).write_text(json.dumps(names, default=plain), encoding="utf-8")
     np.savez(folder / ARRAYS, allow_pickle=False, **arrays)
     return sums

@@ -1,6 +1,9 @@
 """The counts of a run that points to a store, in place of keeping a copy."""
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,10 +18,12 @@ from gpudss.io.store import open_store, store_identity
 _STEP = 1 << 20
 
 
-def pointer_to(store: str, counts: Counts) -> dict[str, str]:
+def pointer_to(store: str, counts: Counts, run: Place) -> dict[str, str]:
     """What a run keeps of the store that `counts` are read from."""
     place = place_of(store)
     pointer = {"path": place.path if place.is_local else place.name, "identity": store_identity(store)}
+    if place.is_local and run.is_local and Path(place.path).anchor == Path(run.path).anchor:
+        pointer["relative"] = os.path.relpath(place.path, run.path)  # for when the two are moved together
     counts.cells.read(0, 0)  # it raises if the store is no longer the one that was opened
     return pointer
 
@@ -28,6 +33,10 @@ def stored_cells(
 ) -> Cells:
     """Format 1 kept only the store's path, so its store must list the same files for the same samples."""
     path = pointer if isinstance(pointer, str) else pointer["path"]
+    if not isinstance(pointer, str) and "relative" in pointer and (run / pointer["relative"]).exists():
+        with suppress(InputError):
+            if store_identity(beside := os.path.normpath((run / pointer["relative"]).path)) == pointer["identity"]:
+                path = beside
     changed = InputError.at(path, None, f"has changed since {run} was made from it. Run the test again.")
     try:
         stored = open_store(path)

@@ -107,6 +107,9 @@ def test_a_run_knows_when_its_store_has_changed(sheet, tmp_path, several):
     loaded = gpudss.load(folder)
     assert loaded.counts.total[:, :2].sum(axis=1).tolist() == loaded["reads1"].tolist()
     assert command("import", sheet, "--out", store) == command("regions", folder) == 0
+    moved = tmp_path.rename(tmp_path.with_name(f"{tmp_path.name}-moved"))
+    assert command("regions", moved / folder.relative_to(tmp_path)) == 0
+    moved.rename(tmp_path)
     rows = pd.read_csv(sheet, sep="\t")
     rows["path"] = [sheet.with_name({"A1": "B1", "B1": "A1"}.get(name, name) + ".cov.gz") for name in rows["sample"]]
     rows.to_csv(tmp_path / "swapped.csv", index=False)

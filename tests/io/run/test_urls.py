@@ -78,8 +78,8 @@ def test_a_run_goes_to_the_bucket_with_its_record_last(sheet, out, here, monkeyp
     assert command("run", sheet, *AB, "--out", out) == 0
     assert f"{out}/dmrs.tsv" in capsys.readouterr().out
     assert arrived[-1] == f"{out}/run.json" and not list(here.iterdir())
-    assert command("run", sheet, *AB, "--out", "local") == 0
-    remote, local = objects(out), contents(here / "local")
+    assert command("run", sheet, *AB, "--out", "my [1] results") == 0
+    remote, local = objects(out), contents(here / "my [1] results")
     assert sorted(remote) == json.loads(remote["run.json"])["files"] == sorted(local)
     assert remote | {"run.json": None} == local | {"run.json": None}
 

@@ -54,7 +54,7 @@ def call_again(
         sums = _carried(run, exports, None if in_place else stage)
         record["additions"] = {name: how for name, how in tracks.items() if name in sums}
         if run.is_first_format:
-            entries = {key: record[key] for key in ("versions", "additions", "run") if key in record}
+            entries: dict[str, Any] = {key: record[key] for key in ("versions", "additions", "run") if key in record}
             stage_run(result, thresholds, stage, target, None, entries=entries, known=sums)
         else:
             for name in state:
