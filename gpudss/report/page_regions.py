@@ -27,9 +27,10 @@ _GENES_DRAWN, _EXONS_DRAWN = 60, 400
 _TITLES = {
     "diff.Methy": "Difference", "name": "Name", "qval": "q-value", "meanMethy1": "{}", "meanMethy2": "{}",
     "direction": "Direction", "kind": "Kind", "feature": "Feature", "length": "Length (bp)", "nCG": "Sites",
-    "diff.lower": "95% interval, from", "diff.upper": "95% interval, to", "beyond.shift": "Beyond the global shift",
+    "diff.lower": "95% interval, from", "diff.upper": "95% interval, to", "beyond.shift": "Beyond global shift",
     "distance": "From nearest gene start (bp)", "areaStat": "Summed statistic",
 }  # fmt: skip
+_FILTERED = ("direction", "kind", "beyond.shift")  # each has a menu
 _GENE_COLUMNS = ("gene", "gene_id", "gene_strand", "feature_gene", "covered_genes")
 
 
@@ -91,7 +92,7 @@ def _columns(regions: "pd.DataFrame", test: Mapping[str, Any]) -> list[dict[str,
             continue
         values = values.map({True: "yes", False: "no"}) if values.dtype.kind == "b" else values
         column |= {"kind": "text", "values": values.astype(object).where(values.notna(), None).tolist()}
-        columns.append(column | ({"levels": sorted(values.dropna().unique())} if name in ("direction", "kind") else {}))
+        columns.append(column | ({"levels": sorted(values.dropna().unique())} if name in _FILTERED else {}))
     return columns
 
 

@@ -113,7 +113,7 @@ CASES = {
     ),
     "a covariate": (
         lambda: gpudss.dml_fit(simulated(groups=(5, 5), follow="age"), "~ age", method="dss").test(coef="age"),
-        ["age in the design ~ age", "age ≤", "generalised least squares"],
+        ["The design is ~ age", "age ≤", "generalised least squares"],
     ),
 }
 

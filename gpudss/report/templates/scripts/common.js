@@ -21,8 +21,8 @@ const page = await unpack("page").json();
 const {samples, groups, regions, colours: {ink: INK, muted: MUTED, faint: FAINT, shade: SHADE}} = page;
 const everySample = range(samples.name.length);
 
-// Plotly and DataTables read text as markup, so all of the user's text goes to them through `plain`.
-const plain = (text) => String(text ?? "").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+// Plotly and DataTables read text as markup or mathematics, so all of the user's text goes to them through `plain`.
+const plain = (text) => String(text ?? "").replace(/[&<>$]/g, (mark) => `&#${mark.charCodeAt(0)};`);
 const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const tip = (...lines) => lines.filter(Boolean).flatMap((line) => line.match(/.{1,44}(?:\s|$)|.{1,44}/gsu)).map(plain).join("<br>");
 const {format: whole} = new Intl.NumberFormat("en-US");
@@ -79,17 +79,25 @@ async function draw(id, traces, layout) {
 }
 
 // Plotly saves a heatmap's cells as a bitmap, so for saving they become bars.
-function asBars({x, y, z, zmin, zmax, colorscale, colorbar, showscale, xaxis, yaxis}) {
-  const cells = z.flatMap((row, i) => row.map((value, j) => [x[j], y[i] - 0.5, value])).filter((cell) => cell[2] !== null);
+function asBars({x, y, z, zmin, zmax, colorscale, colorbar, showscale, yaxis}) {
+  const stops = colorscale.map(([at, hex]) => [at, [1, 3, 5].map((k) => parseInt(hex.slice(k, k + 2), 16))]);
+  const colourOf = (value) => {
+    const share = (value - zmin) / (zmax - zmin || 1), next = Math.max(stops.findIndex(([at]) => at >= share), 1);
+    const [[from, a], [to, b]] = stops.slice(next - 1);
+    return `rgb(${a.map((part, k) => Math.round(part + ((b[k] - part) * (share - from)) / (to - from)))})`;
+  };
+  const cells = z.flatMap((row, i) => row.flatMap((value, j) => (value === null ? [] : [[x[j], y[i] - 0.5, colourOf(value)]])));
   const [at, base, color] = range(3).map((k) => cells.map((cell) => cell[k]));
-  const marker = {color, cmin: zmin, cmax: zmax, colorscale, colorbar, showscale, line: {width: 0}};
-  return {type: "bar", x: at, base, y: at.map(() => 1), width: 1, textposition: "none", marker, xaxis, yaxis, showlegend: false};
+  return [
+    {x, y: x.map(() => null), mode: "markers", marker: {color: [zmin, zmax], cmin: zmin, cmax: zmax, colorscale, colorbar, showscale}, yaxis, showlegend: false},
+    {type: "bar", x: at, base, y: at.map(() => 1), width: 1, marker: {color, line: {color, width: 0.5}}, yaxis, showlegend: false},
+  ];
 }
 
 for (const button of document.querySelectorAll("[data-save]")) {
   button.onclick = async () => {
     const {id, data, layout} = byId(button.dataset.save);
-    const figure = {data: data.map((trace) => (trace.type === "heatmap" ? asBars(trace) : trace)), layout: {...layout, barmode: "overlay"}};
+    const figure = {data: data.flatMap((trace) => (trace.type === "heatmap" ? asBars(trace) : trace)), layout: {...layout, barmode: "overlay"}};
     save(`${id}.svg`, "image/svg+xml", await Plotly.toImage(figure, {format: "svg", width: layout.width, height: layout.height, imageDataOnly: true}));
   };
 }

@@ -38,7 +38,7 @@ function drawHeatmap(id) {
   const reach = Math.max(...extent(z.flat()).map(Math.abs)), strips = sampleColumns.filter((column) => column.strip).slice(0, 10);
   const traces = stripTraces(strips, order), legendWidth = sum(traces.map(({name}) => (name ? 45 + 7 * name.length : 0)));
   const body = Math.max(13 * rows.length, 120), top = 14 * strips.length, inner = body + top + 6;
-  const label = (row) => `${row + 1}. ${clipped(genesOf(row)[0] ?? (narrow(id) ? chromosomes.name[regions.chr[row]] : placeOf(row)), narrow(id) ? 9 : 32)}`;
+  const label = (row) => `${row + 1}. ${isBlock(row) ? "block" : clipped(genesOf(row)[0] ?? (narrow(id) ? chromosomes.name[regions.chr[row]] : placeOf(row)), narrow(id) ? 9 : 32)}`;
   const rowAxis = (labels, domain) => ({domain, range: [labels.length - 0.5, -0.5], tickvals: range(labels.length), ticktext: labels.map(plain), tickfont: {size: 10}, showgrid: false, fixedrange: true});
   clicks[id] = ({pointNumber: [i, j], data}) => (data.yaxis === "y2" ? chooseSample(order[j]) : chooseRegion(rows[i]));
   return draw(id, [{

@@ -7,8 +7,11 @@ const levelText = (level) => level?.toFixed(regions.decimals) ?? "–";
 
 function describeRegion(row) {
   byId("region-title").textContent = `${whole(row + 1)}. ${placeOf(row)}`;
-  const facts = regions.columns.filter(({values}) => values[row] !== null).map((column) => [column.title, shown(column, row)]);
-  if (genesOf(row).length) facts.unshift([genesOf(row).length > 1 ? `${whole(genesOf(row).length)} genes` : "Gene", genesOf(row).join(", ")]);
+  const interval = ["diff.lower", "diff.upper"].map(regionColumn).filter((column) => column?.values[row] != null);
+  const leftOut = [...interval, ...(isBlock(row) ? ["feature", "distance"].map(regionColumn) : [])];
+  const facts = regions.columns.filter((column) => column.values[row] !== null && !leftOut.includes(column)).map((column) => [column.title, shown(column, row)]);
+  if (interval.length) facts.splice(1, 0, ["95% interval", interval.map((end) => shown(end, row)).join(" to ")]);
+  if (genesOf(row).length) facts.push([genesOf(row).length > 1 ? `${whole(genesOf(row).length)} genes` : "Gene", genesOf(row).join(", ")]);
   byId("region-facts").innerHTML = facts.map(([title, value]) => `<div><dt>${plain(title)}</dt><dd>${plain(value)}</dd></div>`).join("");
 }
 

@@ -2,6 +2,8 @@
 const everyRegion = range(regions.start.length), chromosomes = page.chromosomes;
 const regionColumn = (name) => regions.columns.find((column) => column.name === name);
 const [difference, qvalue, direction, kind, givenName] = ["diff.Methy", "qval", "direction", "kind", "name"].map(regionColumn);
+const isBlock = (row) => [kind, regionColumn("feature")].some((column) => column?.values[row] === "block");
+const menuColumns = regions.columns.filter(({levels}) => levels);
 const placeOf = (row) => `${chromosomes.name[regions.chr[row]]}:${whole(regions.start[row])}-${whole(regions.end[row])}`;
 const genesOf = (row) => regions.genes?.[row] ?? [];
 const genesText = (row, most) => genesOf(row).slice(0, most).join(", ") + (genesOf(row).length > most ? ` and ${genesOf(row).length - most} more` : "");
@@ -52,7 +54,7 @@ function applyFilters() {
     const most = limit("q", 0.01);
     tests.push((row) => qvalue.values[row] !== null && qvalue.values[row] <= most);
   }
-  for (const column of [direction, kind].filter((column) => wanted[column?.name])) {
+  for (const column of menuColumns.filter(({name}) => wanted[name])) {
     tests.push((row) => column.values[row] === column.levels[wanted[column.name]]);
   }
   if (wanted.gene) tests.push(geneTest(wanted.gene.toLowerCase()));
@@ -99,7 +101,7 @@ if (everyRegion.length) {
     layout: {topStart: null, topEnd: null, bottomStart: "pageLength", bottomEnd: {paging: {buttons: 5, firstLast: false}}},
   });
   view(["region"], regionTable.mark);
-  for (const column of [direction, kind].filter(Boolean)) fill(byId("filters").elements[column.name], column.levels, ["Any"]);
+  for (const column of menuColumns) fill(byId("filters").elements[column.name], column.levels, ["Any"]);
   let pause;
   const refilter = () => {
     clearTimeout(pause);

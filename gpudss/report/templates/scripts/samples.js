@@ -35,18 +35,19 @@ function sampleAxis(column) {
 }
 
 // Names beside the chosen sample and the suspects, and in a small study beside all for which there is room.
-function pointLabels(id, x, y, placed) {
-  const marked = (j) => (j === chosenSample ? 2 : samples.suspect[j] ? 1 : 0), taken = [];
-  const scales = [[x, byId(id).clientWidth - 110], [y, 220]].map(([{at, axis}, pixels]) => {
+function pointLabels(id, x, y, placed, height) {
+  const marked = (j) => (j === chosenSample ? 2 : samples.suspect[j] ? 1 : 0);
+  const scales = [[x, byId(id).clientWidth - 110], [y, height - 90]].map(([{at, axis}, pixels]) => {
     const [low, high] = axis.range ?? extent(at);
     return (j) => ((at[j] - low) / (high - low || 1)) * pixels;
   });
+  const taken = placed.length > 24 ? [] : placed.map((j) => [...scales.map((scale) => scale(j)), 8]);
   const middle = (byId(id).clientWidth - 110) / 2;
   return placed.filter((j) => marked(j) || placed.length <= 24).sort((a, b) => marked(b) - marked(a)).flatMap((j) => {
     const [across, up] = scales.map((scale) => scale(j)), width = 6.5 * samples.short[j].length;
     const lean = width < 60 ? 0 : across < middle ? 1 : -1, centre = across + (lean * width) / 2;
-    const free = (side) => taken.every(([a, b, w]) => Math.abs(a - centre) > (w + width) / 2 || Math.abs(b - up - 13 * side) > 12);
-    const side = [1, -1].find(free);
+    const free = (side) => taken.every(([a, b, w]) => Math.abs(a - centre) > (w + width) / 2 || Math.abs(b - up - 13 * side) > 10);
+    const side = [1, -1].find(free) ?? (marked(j) === 2 && 1);
     if (!side) return [];
     taken.push([centre, up + 13 * side, width]);
     const text = plain(samples.short[j]), xanchor = ["right", "center", "left"][lean + 1];
@@ -54,7 +55,7 @@ function pointLabels(id, x, y, placed) {
   });
 }
 
-function drawSamples(id, across, up, layout = {}) {
+function drawSamples(id, across, up, height = 320) {
   const [x, y] = [across, up].map(sampleAxis), placed = everySample.filter((j) => x.at[j] !== null && y.at[j] !== null);
   const size = placed.length > 60 ? 7 : 10, points = (rows) => ({x: rows.map((j) => x.at[j]), y: rows.map((j) => y.at[j]), mode: "markers"});
   const says = (j) => [across, up].filter((column) => column !== groupColumn).map((column) => `${column.title}: ${shown(column, j)}`);
@@ -66,7 +67,7 @@ function drawSamples(id, across, up, layout = {}) {
   const ringed = placed.filter((j) => j === chosenSample || samples.suspect[j]);
   traces.push({...points(ringed), showlegend: false, marker: {symbol: "circle-open", size: size + 7, color: INK}});
   clicks[id] = (point) => chooseSample(point.customdata);
-  return draw(id, traces, {xaxis: x.axis, yaxis: y.axis, annotations: pointLabels(id, x, y, placed), ...layout});
+  return draw(id, traces, {xaxis: x.axis, yaxis: y.axis, annotations: pointLabels(id, x, y, placed, height), height});
 }
 
 function drawCurves(id, x, curves, says, layout) {
@@ -87,6 +88,7 @@ const namesAxis = (order) => ({type: "category", tickangle: -90, tickfont: {size
 const axisNames = (order) => order.map((j) => plain(samples.short[j]));
 const namesHeight = 20 + 5.5 * Math.max(...samples.short.map((name) => name.length));
 const colourBar = (id, title) => ({title: {text: title, side: "right"}, thickness: 10, outlinewidth: 0, len: 0.6, xpad: narrow(id) ? 3 : 10});
+const VIRIDIS = ["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"].map((colour, k) => [k / 4, colour]);
 const steps = (colours) => colours.flatMap((colour, k) => [[k / colours.length, colour], [(k + 1) / colours.length, colour]]);
 
 function drawCorrelation(id) {
@@ -97,7 +99,7 @@ function drawCorrelation(id) {
   const strip = {z: [byGroup.map((j) => samples.group[j])], hovertext: [byGroup.map((j) => sampleTip(j))], zmin: -0.5, zmax: groups.length - 0.5};
   clicks[id] = (point) => chooseSample(byGroup[point.pointNumber[1]]);
   return draw(id, [
-    {type: "heatmap", x, y: range(count), z, zmin, zmax, hovertext, colorscale: "Viridis", showscale: true, colorbar: colourBar(id, "Correlation")},
+    {type: "heatmap", x, y: range(count), z, zmin, zmax, hovertext, colorscale: VIRIDIS, showscale: true, colorbar: colourBar(id, "Correlation")},
     {type: "heatmap", x, y: [0], ...strip, colorscale: steps(groups.map((group) => group.colour)), showscale: false, yaxis: "y2"},
   ], {
     height: side + namesHeight + 20, xaxis: namesAxis(byGroup),
@@ -113,7 +115,7 @@ const sampleTable = table("sample-table", [nameColumn, ...sampleColumns], {rows:
 view(["sample"], sampleTable.mark);
 
 const [acrossMenu, upMenu] = [byId("samples-across"), byId("samples-up")];
-const scatter = () => drawSamples("samples-chart", sampleColumns[acrossMenu.value], sampleColumns[upMenu.value], {height: 400});
+const scatter = () => drawSamples("samples-chart", sampleColumns[acrossMenu.value], sampleColumns[upMenu.value], 400);
 [[acrossMenu, "PC1", "Mean depth"], [upMenu, "PC2", "Mean methylation"]].forEach(([menu, best, otherwise]) => {
   fill(menu, sampleColumns.map((column) => column.title));
   Object.assign(menu, {value: columnNamed(columnNamed("PC2") < 0 ? otherwise : best), onchange: scatter});

@@ -22,10 +22,11 @@ if (page.enrichment) {
     error_x: {array: fold.map((x, f) => drawn(high[f]) - drawn(x)), arrayminus: fold.map((x, f) => drawn(x) - drawn(low[f])), color, thickness: 1.2, width: 0},
     hovertext: features.map((feature, f) => tip(feature, label, `${number(fold[f])} times the background (${number(low[f])} to ${number(high[f])})`)),
   }));
-  const powers = range(17).map((k) => 2 ** (k - 6)), rows = range(features.length);
+  const [least, most] = extent([0.5, 2, ...sets.flatMap(({low, high}) => [...low, ...high].map(drawn))]);
+  const powers = range(21).map((k) => 2 ** (k - 6)).filter((_, k) => most / least < 20 || k % 2 === 0), rows = range(features.length);
   view([], () => draw("enrichment-chart", [{x: [1, 1], y: [-0.5, features.length - 0.5], ...CHANCE, showlegend: false}, ...traces], {
     height: 130 + features.length * (14 + 9 * sets.length), showlegend: true,
-    xaxis: {title: "Times the background", type: "log", autorangeoptions: {include: [0.5, 2]}, tickangle: 0, tickvals: powers, ticktext: powers.map((x) => (x < 1 ? `${x === floor ? "≤" : ""}1/${1 / x}` : `${x}`))},
+    xaxis: {title: "Times the background", type: "log", range: [Math.log10(least / 1.2), Math.log10(most * 1.2)], tickangle: 0, tickvals: powers, ticktext: powers.map((x) => (x < 1 ? `${x === floor ? "≤" : ""}1/${1 / x}` : `${x}`))},
     yaxis: {range: [features.length - 0.5, -0.5], tickvals: rows, ticktext: short.map(plain), showgrid: false, fixedrange: true},
     shapes: rows.filter((f) => f % 2).map((f) => ({type: "rect", xref: "paper", x0: 0, x1: 1, y0: f - 0.5, y1: f + 0.5, fillcolor: "#f5f7f9", line: {width: 0}, layer: "below"})),
   }));
