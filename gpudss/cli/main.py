@@ -7,11 +7,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from gpudss.cli.limits import fit_address_space, out_of_address_space
 from gpudss.errors import GpudssError
 from gpudss.io.stopping import handling, stop
-
-if sys.platform == "linux":
-    import resource
 
 _NO_MEMORY = "The machine ran out of memory. Give a smaller --memory, so that more goes to temporary files."
 
@@ -19,6 +17,7 @@ _NO_MEMORY = "The machine ran out of memory. Give a smaller --memory, so that mo
 def main(arguments: Sequence[str] | None = None) -> None:
     with handling(stop):
         try:
+            fit_address_space()
             from gpudss.cli.commands import dispatch
 
             show_notes()
@@ -37,23 +36,12 @@ def show_notes() -> None:
     console.show_notes()
 
 
-def limit_libraries(threads: int | None) -> None:
-    """Polars sizes its own pool of threads once, when it is imported."""
-    if threads and "polars" not in sys.modules:
-        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
-
-
 def _explanation(error: BaseException) -> str | None:
     """What to tell the user; None for a fault in gpudss, which keeps its traceback."""
     if isinstance(error, GpudssError):
         return str(error)
-    # At this limit a library fails in its own way: to load, to start a thread, or with an error about something else.
-    if limit := _address_space():
-        lines = str(error).strip().splitlines() or [type(error).__name__]
-        return (
-            f"gpudss failed ({lines[-1]}) with its address space limited to {limit / 1e6:,.0f} MB, as by ulimit -v. "
-            "That limit counts far more than the memory in use. Raise it, or give fewer --threads."
-        )
+    if message := out_of_address_space(error):
+        return message
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return _NO_MEMORY
     if isinstance(error, RuntimeError) and "start new thread" in str(error):
@@ -61,18 +49,6 @@ def _explanation(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}." if error.filename and error.strerror else f"{error}."
     return None
-
-
-def _address_space() -> int | None:
-    """The limit on it, if the process has come near enough for that to explain a failure."""
-    if sys.platform != "linux":
-        return None
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if limit == resource.RLIM_INFINITY:
-        return None
-    with open("/proc/self/status", "rb", buffering=0) as status:  # noqa: PTH123
-        peak = 1024 * int(status.read(4096).partition(b"VmPeak:")[2].split()[0])
-    return limit if limit - peak < max(limit // 2, 10**9) else None
 
 
 def program() -> None:

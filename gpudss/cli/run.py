@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from gpudss.cli.console import progress_bars, summarise
 from gpudss.cli.extras import Extras
-from gpudss.cli.main import limit_libraries
+from gpudss.cli.limits import limit_libraries
 from gpudss.cli.options import command
 from gpudss.errors import InputError
 from gpudss.options.execution import Execution

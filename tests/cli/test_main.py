@@ -138,12 +138,18 @@ def test_a_full_disk_gets_a_message_and_changes_nothing(earlier, work, name):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
-@pytest.mark.parametrize(
-    "kilobytes", [600_000, *(pytest.param(k * 100_000, marks=pytest.mark.slow) for k in (2, 4, 8))]
-)
-def test_a_limit_on_address_space_gives_results_or_a_message(earlier, work, kilobytes):
-    status, output = ended(start(work, *RUN, preexec_fn=limited(resource.RLIMIT_AS, kilobytes * 1024)))
-    assert status == 0 or (status == 1 and "ulimit -v" in output and contents(work) == contents(earlier)), output
+@pytest.mark.parametrize(("kilobytes", "status"), [(300_000, 1), (600_000, 0)])
+def test_a_limit_on_address_space_gives_results_or_a_message(work, kilobytes, status):
+    found, output = ended(start(work, *RUN, "--threads", 2, preexec_fn=limited(resource.RLIMIT_AS, kilobytes * 1024)))
+    assert found == status and ("ulimit -v" in output) == bool(status), output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+def test_a_library_that_does_not_fit_in_the_address_space_gets_a_message(earlier, work):
+    fill = "done.append([]); [done[-1].append(__import__('mmap').mmap(-1, 10**7)) for _ in range(99)]"
+    script = MEDDLED.format(when="import numpy", what=fill)
+    status, output = ended(start(work, *RUN, script=script, preexec_fn=limited(resource.RLIMIT_AS, 600 << 20)))
+    assert status == 1 and "ulimit -v" in output and contents(work) == contents(earlier)
 
 
 @pytest.mark.slow
