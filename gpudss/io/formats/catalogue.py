@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from gpudss.errors import InputError
 from gpudss.io.fields import NUMBER, plain_name
@@ -74,15 +75,15 @@ class Format:
     caveat: str = ""  # said when the format was recognised, not given
     refusal: str | None = None  # why this is not a count file, and how to make one
 
-    @property
+    @cached_property
     def kinds(self) -> list[str]:
         return [column.partition("@")[0] for column in self.columns.split()]
 
-    @property
+    @cached_property
     def parts(self) -> list[str]:
         return [column.partition("@")[2] for column in self.columns.split()]
 
-    @property
+    @cached_property
     def roles(self) -> list[str]:
         return [kind.partition(":")[0] for kind in self.kinds]
 

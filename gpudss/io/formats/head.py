@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 
 from gpudss.errors import InputError
-from gpudss.io.fields import DELIMITERS, NUMBER, filled, shown, split_fields
+from gpudss.io.fields import DELIMITERS, NUMBER, filled, plain_name, shown, split_fields
 
 _ROWS = 64  # rows that recognition looks at
 _VOTERS = 20  # rows that choose the delimiter
@@ -28,9 +29,14 @@ class Head:
     used: int  # fields in a row, without them
     packed: bool = False  # whether a row starts with a site's four fields between colons, which `rows` has apart
 
-    @property
+    @cached_property
     def whole_rows(self) -> list[list[str]]:
         return [row for row in self.rows if len(row) >= self.used]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The header without case or punctuation."""
+        return tuple(map(plain_name, self.header))
 
     def error(self, problem: str) -> InputError:
         return InputError.at(self.path, self.line, problem)
@@ -50,7 +56,10 @@ def read_head(path: str | PathLike[str], blocks: Iterator[bytes]) -> tuple[Head,
     lines = [line.decode(errors="replace").rstrip("\r\n") for line in raw]
     candidates = [line for line in lines if line.strip() and not is_remark(line)]
     voters = candidates[: _VOTERS // 2] + candidates[-_VOTERS // 2 :]
-    votes = {mark: sum(_is_row(split_fields(line, mark), mark) for line in voters) for mark in DELIMITERS}
+    votes = {
+        mark: sum(_is_row(split_fields(line, mark), mark) for line in voters if mark in line or mark == " ")
+        for mark in DELIMITERS
+    }
     delimiter = next(mark for mark in DELIMITERS if 2 * votes[mark] >= max(votes.values()))  # a title has spaces too
     packed = {number: match[1] for number, line in enumerate(lines) if (match := _PACKED.match(line))}
     delimiter = next(iter(packed.values()), delimiter)
@@ -76,7 +85,7 @@ def read_head(path: str | PathLike[str], blocks: Iterator[bytes]) -> tuple[Head,
 
 
 def _only_comments(block: bytes) -> bool:
-    return block.startswith(b"#") and all(line.startswith(b"#") for line in block.splitlines())
+    return block.startswith(b"#") and not re.search(rb"[\r\n][^#\r\n]", block)
 
 
 def _first_lines(block: bytes) -> list[bytes]:

@@ -16,7 +16,7 @@ _Places = dict[str, int]  # of roles
 
 def by_column_names(head: Head, *, trust_start: bool) -> FileLayout | None:
     """A table whose header names its columns. A `start` is a position if the table shows that it is 1-based."""
-    names = [plain_name(name) for name in head.header]
+    names = head.names
     found = {role: [name for name in usual.split() if name in names] for role, usual in COLUMN_NAMES.items()}
     places = {role: names.index(usual[0]) for role, usual in found.items() if usual}
     start, end = places.pop("start", None), places.pop("end", None)

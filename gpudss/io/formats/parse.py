@@ -87,13 +87,12 @@ class Parser:
 
         head = self._head
         if head.packed:
-            block = block.translate(bytes.maketrans(b":", head.delimiter.encode()), b'"')
+            block = _replaced(block.replace(b'"', b"") if b'"' in block else block, ":", head.delimiter)
         if self._chromosome and b"#" in block and (block.startswith(b"#") or b"\n#" in block):
             return self._line_by_line(block)
         text = block if b"\n" in block else block.replace(b"\r", b"\n")
         if head.delimiter == " " and b"\t" in text:
-            data = np.frombuffer(text, np.uint8)
-            text = (data + (data == ord("\t")).view(np.uint8) * np.uint8(ord(" ") - ord("\t"))).tobytes()
+            text = _replaced(text, "\t", " ")
         for careful in (False, True):
             try:
                 table = self._table(text, careful)
@@ -180,6 +179,14 @@ class Parser:
         if not chromosome or chromosome in _SUMS:
             return f"{shown(line)} names no chromosome. Mend or remove the row."
         return None
+
+
+def _replaced(text: bytes, old: str, new: str) -> bytes:
+    """Several times quicker than `bytes.replace`, and without Python's lock."""
+    data = np.frombuffer(text, np.uint8)
+    changes = (data == ord(old)).view(np.uint8)
+    changes *= ord(old) ^ ord(new)
+    return np.bitwise_xor(data, changes, out=changes).tobytes()
 
 
 def _labels(values: "pl.Series") -> Labels:

@@ -3,6 +3,7 @@
 import re
 from contextlib import closing
 from dataclasses import replace
+from functools import cache, lru_cache
 from os import PathLike
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.errors import InputError
-from gpudss.io.fields import NUMBER, THOUSANDS, plain_name, shown, to_number
+from gpudss.io.fields import NUMBER, THOUSANDS, shown, to_number
 from gpudss.io.formats.catalogue import DNMTOOLS_TABLE, DSS, FORMATS, NAMES, NOT_COUNTS, PATTERNS, UNITED, Format
 from gpudss.io.formats.head import Head, read_head
 from gpudss.io.formats.layout import FileLayout
@@ -38,7 +39,7 @@ def recognise(head: Head, name: str | None = None) -> FileLayout:
         return named
     formats = [format for format in FORMATS if name in (None, format.name)] + list(NOT_COUNTS)
     layouts = [layout for format in formats if (layout := _placed(format, head))]
-    scores = [_fitting_rows(layout, head) for layout in layouts]
+    scores = _fitting_rows(layouts, head)
     best = [layout for layout, score in zip(layouts, scores, strict=True) if score == max(scores)]
     fits = 2 * max(scores, default=0) >= len(head.rows)  # a few bad rows get errors of their own, later
     if fits and (refused := next((layout.format for layout in best if layout.format.refusal), None)):
@@ -65,37 +66,53 @@ def _given(name: str, best: list[FileLayout], fits: bool, head: Head) -> FileLay
         raise head.error(f"{shown(head.first_row)} has not the columns of {name}. Check --format, or leave it out.")
     if not fits:
         loose = [replace(layout, format=replace(layout.format, widths=())) for layout in best]
-        best = [layout for layout in loose if 2 * _fitting_rows(layout, head) >= len(head.rows)]
+        best = [
+            own for own, count in zip(loose, _fitting_rows(loose, head), strict=True) if 2 * count >= len(head.rows)
+        ]
         if not best:
             raise head.error(f"{shown(head.first_row)} is not a row of {name}. Check --format, or leave it out.")
         best[0].notes.append(f"Its intervals are not as wide as those of {name}, so check that --format is right.")
     return best[0]
 
 
+@lru_cache(maxsize=512)  # a study's files have one header
+def _places_by_name(patterns: str, names: tuple[str, ...]) -> tuple[int, ...]:
+    return tuple(place for own in patterns.split() for place, name in enumerate(names) if re.fullmatch(own, name))
+
+
 def _placed(format: Format, head: Head) -> FileLayout | None:
     """Where the format's columns would be in the file, if it has the right number of them."""
-    names = [plain_name(name) for name in head.header]
-    by_name = [
-        place for pattern in format.header.split() for place, name in enumerate(names) if re.fullmatch(pattern, name)
-    ]
-    count = len(format.kinds)
+    by_name, count = _places_by_name(format.header, head.names), len(format.kinds)
     if len(by_name) == count:
-        return FileLayout(format, tuple(by_name), named=True)
-    first = int(names[:1] == [""])  # row names
+        return FileLayout(format, by_name, named=True)
+    first = int(head.names[:1] == ("",))  # row names
     if count <= head.used - first <= count + format.more:
         return FileLayout(format, tuple(range(first, first + count)))
     return None
 
 
-def _fitting_rows(layout: FileLayout, head: Head) -> int:
-    patterns = [(place, PATTERNS[kind]) for place, kind in zip(layout.places, layout.format.kinds, strict=True)]
-    rows, columns, widths = head.whole_rows, layout.columns, layout.format.widths
-    for place, pattern in reversed(patterns):
-        fitting = set(filter(pattern.fullmatch, {row[place] for row in rows}))
-        rows = [row for row in rows if row[place] in fitting]
-    if widths and rows:
-        rows = [row for row in rows if to_number(row[columns["end"]]) - to_number(row[columns["pos"]]) in widths]
-    return len(rows)
+def _fitting_rows(layouts: list[FileLayout], head: Head) -> list[int]:
+    """How many of the first rows fit each layout. Most layouts share most of their tests."""
+    rows = head.whole_rows
+
+    @cache
+    def of_kind(place: int, kind: str) -> set[int]:
+        return {number for number, row in enumerate(rows) if PATTERNS[kind].fullmatch(row[place])}
+
+    @cache
+    def widths(start: int, end: int) -> list[float]:
+        return [to_number(row[end]) - to_number(row[start]) for row in rows]
+
+    def count(layout: FileLayout) -> int:
+        fitting, format = set(range(len(rows))), layout.format
+        for place, kind in zip(layout.places, format.kinds, strict=True):
+            fitting = fitting and fitting & of_kind(place, kind)
+        if format.widths and fitting:
+            found = widths(layout.columns["pos"], layout.columns["end"])
+            return sum(found[number] in format.widths for number in fitting)
+        return len(fitting)
+
+    return list(map(count, layouts))
 
 
 def _decided(layouts: list[FileLayout], head: Head) -> FileLayout:

@@ -119,6 +119,8 @@ class Choice:
         for known in (names, numbers if entry.column else ()):
             if name in known:
                 return known.index(name)
+        if not entry.column and len(names) == 1:
+            return 0
         if not entry.column and names == numbers and entry.sharers == len(names):
             self.doubts.append(f"{entry.path} numbers its samples, so they are taken in the order of the sheet's rows.")
             return entry.place
