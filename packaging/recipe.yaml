@@ -22,7 +22,6 @@ requirements:
   run:
     - python >=3.11
     - array-api-compat >=1.12
-    - formulaic >=1.1
     - fsspec >=2025.3
     - google-crc32c >=1.5
     - python-isal >=1.7

@@ -102,7 +102,8 @@ def _leave_out(files: list[Found], why: str) -> None:
 
 def _of_kinds(found: list[Found], kinds: Collection[str]) -> list[Found]:
     """MethylDackel writes a file for each context, and MethBat for each modification."""
-    kept, others = [], []
+    kept: list[Found] = []
+    others: list[Found] = []
     for file in found:
         named = None if file.column else _KIND.search(file.sample)
         if file.sample.endswith(".targeted") or (named and named[1].replace("p", "") not in kinds):
@@ -143,7 +144,8 @@ def _whole_samples(found: list[Found]) -> list[Found]:
     parts = {file: _HAPLOTYPE.search(file.sample) for file in found}
     bases = {file: _bare(file.sample[: part.start()]) for file, part in parts.items() if part}
     split = {base for file, base in bases.items() if file.sample.endswith("ungrouped")}
-    kept, others = [], []
+    kept: list[Found] = []
+    others: list[Found] = []
     for file, part in parts.items():
         if not part or (part[2].isdecimal() and bases[file] not in split):  # A_1 and A_2 alone are replicates
             kept.append(replace(file, sample=file.sample.removesuffix("_combined")))
@@ -159,7 +161,8 @@ def _with_lanes(found: list[Found]) -> list[Found]:
     lanes = {file: lane for file in found if not file.column and (lane := _LANE.search(file.sample)) and lane.start()}
     sizes = Counter((file.sample[: lane.start()], file.format, file.kind) for file, lane in lanes.items())
     wholes = {(file.sample, file.format, file.kind) for file in found}
-    kept, others = [], []
+    kept: list[Found] = []
+    others: list[Found] = []
     for file in found:
         lane = lanes.get(file)
         if not lane or sizes[whole := (file.sample[: lane.start()], file.format, file.kind)] == 1:
@@ -179,7 +182,7 @@ def _one_format(found: list[Found]) -> list[Found]:
     """Each sample in one format, the commonest that it has."""
     samples = Counter(format for _, format in {(file.sample, file.format) for file in found})
     kept: list[Found] = []
-    others = []
+    others: list[Found] = []
     for format in sorted(samples, key=lambda name: (-samples[name], list(NAMES).index(name))):
         taken = {file.sample for file in kept}
         for file in (file for file in found if file.format == format):

@@ -17,6 +17,7 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     "loci": {"title": "Differ", "description": "Those that pass the run's thresholds", "scale": "Blues", **_WHOLE},
     "regions": {"title": "Regions", "description": "Differentially methylated regions", "scale": "Greens", **_WHOLE},
     "threshold": {"title": "Threshold", "scale": False},
+    "warnings": {"title": "Warnings", "description": "They are in the report and run.json", "scale": "Reds", **_WHOLE},
 }
 
 
@@ -28,11 +29,13 @@ def multiqc_summary(record: Mapping[str, Any], name: str) -> str:
     row = {
         "test": test.get("description"),
         "method": record.get("settings", {}).get("method"),
-        "samples": len({entry["sample"] for entry in record.get("inputs", ()) if "sample" in entry}) or None,
+        "samples": len(record.get("samples") or {entry.get("sample") for entry in record.get("inputs", ())} - {None})
+        or None,
         "tested": record.get("sites", {}).get("tested"),
         "loci": called.get("loci"),
         "regions": called.get("count"),
         "threshold": ", ".join(text.format(limits[key]) for key, text in cutoffs.items() if limits.get(key)) or None,
+        "warnings": len(record["warnings"]) if "warnings" in record else None,
     }
     # MultiQC takes text for HTML, and cuts a row's name as it would a file's.
     cells = {key: html.escape(value) if isinstance(value, str) else value for key, value in row.items()}

@@ -1,34 +1,19 @@
 """The commands of the README and the tutorial run, and the manual's links lead somewhere."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from gpudss.simulation.truth import region_recovery
+from tests.support.manual import ROOT, blocks, shell
 from tests.support.runs import command
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "packaging" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-
-
-def shell(script, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    ended = subprocess.run(
-        ["bash", "-e", "-c", script], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
-    assert ended.returncode == 0, ended.stderr
-    return ended.stdout
-
-
+@pytest.mark.slow
 def test_the_readme(tmp_path, monkeypatch):
     lines = [line.removeprefix("uv run ") for block in blocks("README.md", "sh") for line in block.splitlines()]
     demo, *others = (line for line in lines if line.startswith("gpudss "))
@@ -40,6 +25,7 @@ def test_the_readme(tmp_path, monkeypatch):
     assert len(scope["regions"]) == len(pd.read_csv(data / "results" / "dmrs.tsv", sep="\t")) > 10
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path, monkeypatch):
     shell("\n".join(blocks("docs/tutorial.md", "sh")), tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -52,7 +38,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     assert all(Path(name).exists() for name in ("best.png", "best.pdf", "others/age/sites.tsv", "tiles/regions.tsv"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
@@ -62,8 +48,9 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-def test_every_option_of_a_run_is_in_the_manual(capsys):
-    assert command("run", "--help") == 0
+@pytest.mark.parametrize("verb", ["run", "import", "convert", "regions", "sheet", "report", "plot"])
+def test_every_option_is_in_the_manual(verb, capsys):
+    assert command(verb, "--help") == 0
     manual = "".join(page.read_text() for page in PAGES)
     options = set(re.findall(r"--[a-z][a-z\d-]+", capsys.readouterr().out)) - {"--help"}
-    assert len(options) > 30 and not [option for option in options if option not in manual]
+    assert options and not [option for option in options if option not in manual]

@@ -13,7 +13,7 @@ RECORD = json.loads((Path(__file__).parents[1] / "fixtures" / "run_v1" / "run.js
 
 
 def test_a_test_is_one_row_and_its_words_stay_text():
-    record = RECORD | {"test": {"name": "A-B", "description": "<b>A</b> minus B"}}
+    record = RECORD | {"test": {"name": "A-B", "description": "<b>A</b> minus B"}, "warnings": ["A2 is swapped."]}
     assert json.loads(multiqc_summary(record, "v1.txt/<i>"))["data"] == {
         "v1_txt__i_ A-B": {
             "test": "&lt;b&gt;A&lt;/b&gt; minus B",
@@ -23,6 +23,7 @@ def test_a_test_is_one_row_and_its_words_stay_text():
             "loci": 141,
             "regions": 6,
             "threshold": "FDR 0.05",
+            "warnings": 1,
         }
     }
 
