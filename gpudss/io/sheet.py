@@ -143,6 +143,10 @@ def as_sheet(source: Any) -> Sheet:
 
 def read_sheet(path: _Path) -> Sheet:
     """A sheet with columns `sample`, `path` (relative to the sheet), optionally `format`, and any covariates."""
+    if Path(path).is_dir():
+        raise InputError.at(
+            path, None, "is a folder, not a sheet or a store. gpudss sheet lists a folder's count files."
+        )
     return _from_columns(*_read(path, with_paths=True), Path(path).parent)
 
 

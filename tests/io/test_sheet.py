@@ -96,6 +96,8 @@ def test_files_are_needed_only_when_they_are_read(tmp_path):
         read_counts(sheet, samples=["1e3"])
     with pytest.raises(InputError, match=r"absent.tsv: cannot be read"):
         read_counts(tmp_path / "absent.tsv")
+    with pytest.raises(InputError, match=r"is a folder.*gpudss sheet"):
+        read_counts(tmp_path)
 
 
 @pytest.mark.parametrize(
