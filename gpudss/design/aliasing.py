@@ -53,7 +53,17 @@ def restricted(design: Design, hypothesis: Hypothesis) -> Hypothesis:
             + _remedy(design.written, hypothesis)
         )
     kept = [design.written.columns.index(name) for name in design.columns]
-    return replace(hypothesis, contrast=hypothesis.contrast[kept], profiles=hypothesis.profiles[:, kept])
+    contrast, profiles = hypothesis.contrast[kept], hypothesis.profiles[:, kept]
+    return replace(hypothesis, contrast=contrast, profiles=profiles, among=_like(design.written, hypothesis.profiles))
+
+
+def _like(written: Design, profiles: Floats) -> tuple[int, ...]:
+    """The samples that have the profiles' levels of the aliased factors, if the profiles need such samples."""
+    if not _overlap(written, profiles.T).any():
+        return ()
+    aliased = np.any(list(aliases(written.matrix).values()), axis=0)
+    held = aliased & (profiles == profiles[0]).all(axis=0) & (written.matrix == profiles[0]).any(axis=0)
+    return tuple(np.flatnonzero((written.matrix == profiles[0])[:, held].all(axis=1)).tolist())
 
 
 def _overlap(written: Design, contrast: Floats) -> Floats:

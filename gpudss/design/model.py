@@ -97,6 +97,8 @@ class Hypothesis:
     groups: tuple[tuple[int, ...], ...] = ()
     # For a continuous covariate, how many of its units lie between the two profiles; otherwise None.
     units: float | None = None
+    # The samples whose mean the other covariates are held at, where not all are: treated animals, say, for a treatment.
+    among: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -132,7 +132,8 @@ class Question:
             self._regression.width + (2 + self.tested) * len(hypothesis.labels),
         )
         own = self._regression.columns.own
-        self._means = Equations(np.hstack([np.ones((len(own), 1)), own]), np.empty((1, len(own), 0)))
+        among = np.isin(np.arange(len(own)), hypothesis.among or range(len(own)))
+        self._means = Equations(np.column_stack([among, own]), np.empty((1, len(own), 0)))
 
     def _true(self, response: Response, priors: Sequence[Prior]) -> tuple[Strata, kernels.Shapes]:
         system = self._regression.system(response)
@@ -146,7 +147,7 @@ class Question:
             names |= {f"mu.{label}": str(k) for k, label in enumerate(self.hypothesis.labels)}
         names |= {name: name for name, wanted in (("slope", self.hypothesis.units), ("df", df)) if wanted}
         centre, means, size, held = None, None, len(shapes[0].moments), columns.own.shape[1]
-        if columns.intercept is not None and self._regression.system(response).sums_samples:
+        if columns.intercept is not None and self._regression.system(response).sums_samples and not self.hypothesis.among:
             centre = kernels.Centre(shapes[0], columns.intercept, tuple(range(size - held, size)))
         elif columns.centred:
             centre = kernels.Centre(self._means.shape, 0, tuple(range(1, held + 1)))
