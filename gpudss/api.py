@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from gpudss.design.comparison import Comparison
 from gpudss.design.formula import build_design
 from gpudss.design.plans import make_plans, mixture_plan
 from gpudss.errors import InputError
-from gpudss.io.run import folder, loading, saving
+from gpudss.io.run import loading, saving
 from gpudss.methods import Fit, caller_for, method_named
 from gpudss.options import takes_options
 from gpudss.options.execution import Execution
@@ -123,11 +122,10 @@ def save(
 ) -> dict[str, Any]:
     """Write the folder that `gpudss run` writes, and return its run.json."""
     table = saving.table_name(result.table.sites.noun, sites_format)
-    folder.check_folder(Path(out), table)
-    return saving.write_run(result, thresholds, Path(out), table)
+    return saving.write_run(result, thresholds, out, table)
 
 
 @takes_options
 def load(source: str | PathLike[str], *, execution: Execution) -> Result:
     """The result in a run's folder, or in a table that R's DSS wrote, ready for `call_dml` and `call_dmr`."""
-    return loading.read_result(Path(source), execution)
+    return loading.read_result(source, execution)

@@ -167,6 +167,12 @@ def _interaction(design: Design, weights: NDArray[np.float64]) -> _Shown | None:
     order = 1 if weights[column] > 0 else -1
     profiles = [row, row - math.prod(spans) * weights / weights[column]]
     labels = (words, f"{words} without interaction")
+    if len(product) == 2 and not spans:
+        (first, reference), (second, start) = ((cell[label].words, _settings(design, label)[0].words) for label in cell)
+        labels = (words, f"{words} as expected from {reference}")
+        log.info(
+            "The interaction is the change from %s to %s in %s, minus that in %s.", start, second, first, reference
+        )
     return _Shown(np.array(profiles[::order]), labels[::order], units=spans[0] if len(spans) == 1 else None)
 
 

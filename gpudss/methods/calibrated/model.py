@@ -147,7 +147,11 @@ class Question:
             names |= {f"mu.{label}": str(k) for k, label in enumerate(self.hypothesis.labels)}
         names |= {name: name for name, wanted in (("slope", self.hypothesis.units), ("df", df)) if wanted}
         centre, means, size, held = None, None, len(shapes[0].moments), columns.own.shape[1]
-        if columns.intercept is not None and self._regression.system(response).sums_samples and not self.hypothesis.among:
+        if (
+            columns.intercept is not None
+            and self._regression.system(response).sums_samples
+            and not self.hypothesis.among
+        ):
             centre = kernels.Centre(shapes[0], columns.intercept, tuple(range(size - held, size)))
         elif columns.centred:
             centre = kernels.Centre(self._means.shape, 0, tuple(range(1, held + 1)))
