@@ -1,27 +1,36 @@
-"""The package's shape: its layers, as docs/architecture.md draws them, and its public names."""
+"""The package's shape: its layers, as docs/dev/architecture.md draws them, and its public names."""
 
 import ast
+import pkgutil
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import gpudss
+from gpudss import methods
 
 ROOT = Path(__file__).parents[1]
-SOURCES = {
-    **{
-        path: path.relative_to(ROOT / "gpudss").parts[0].removesuffix(".py") for path in (ROOT / "gpudss").rglob("*.py")
-    },
-    **dict.fromkeys((ROOT / "kernels").glob("*.py"), "kernels"),
-}
+SOURCES = {path: path.relative_to(ROOT / "gpudss").with_suffix("").parts for path in (ROOT / "gpudss").rglob("*.py")}
+SOURCES |= {path: ("kernels", path.stem) for path in (ROOT / "kernels").glob("*.py")}
 
 
 def layers():
     """Each part's row in the architecture page's table, counted from the top."""
-    page = (ROOT / "docs" / "architecture.md").read_text().partition("## Layers")[2].partition("\n## ")[0]
+    page = (ROOT / "docs" / "dev" / "architecture.md").read_text().partition("## Layers")[2].partition("\n## ")[0]
     cells = [line.split("|")[1] for line in page.splitlines() if line.startswith("| `")]
-    return {name: row for row, cell in enumerate(cells) for name in re.findall(r"`(\w+)", cell)}
+    return {
+        Path(name).with_suffix("").parts: row for row, cell in enumerate(cells) for name in re.findall(r"`(.+?)`", cell)
+    }
+
+
+LAYERS = layers()
+
+
+def part_of(names):
+    """The innermost part that holds a module."""
+    return next((names[:size] for size in (2, 1) if names[:size] in LAYERS), None)
 
 
 def imports(path):
@@ -32,18 +41,17 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_the_page_names_every_part():
-    assert set(layers()) == set(SOURCES.values()) - {"__init__", "__main__"}
+def test_the_page_names_every_part_and_no_other():
+    assert {part_of(names) for names in SOURCES.values() if names[0] not in ("__init__", "__main__")} == set(LAYERS)
 
 
 def test_a_part_imports_only_from_rows_below_its_own():
-    rows = layers()
     upward = [
         (path.name, name)
-        for path, part in SOURCES.items()
+        for path, names in SOURCES.items()
         for name in imports(path)
-        if part in rows and name.startswith("gpudss.")
-        if (other := name.split(".")[1]) not in (part, "__version__") and rows[other] <= rows[part]
+        if (part := part_of(names)) and name.startswith("gpudss.")
+        if (other := part_of(tuple(name.split(".")[1:]))) not in (part, None) and LAYERS[other] <= LAYERS[part]
     ]
     assert not upward
 
@@ -51,15 +59,39 @@ def test_a_part_imports_only_from_rows_below_its_own():
 @pytest.mark.parametrize(
     ("library", "parts"),
     [
-        ("numba", {"backend"}),
         ("llvmlite", {"backend"}),
         ("cupy", {"backend"}),
         ("typer", {"cli"}),
-        ("distributed", {"engine"}),
+        ("distributed", {"runtime"}),
+        ("polars", {"io", "simulation"}),
     ],
 )
 def test_a_library_stays_in_its_part(library, parts):
-    assert {part for path, part in SOURCES.items() for name in imports(path) if name.split(".")[0] == library} == parts
+    assert {
+        names[0] for path, names in SOURCES.items() for name in imports(path) if name.split(".")[0] == library
+    } == parts
+
+
+def test_no_code_outside_a_method_tests_for_its_name():
+    names = {module.name for module in pkgutil.iter_modules(methods.__path__)}
+    tests = [
+        (path.name, node.lineno)
+        for path in SOURCES
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Compare) and "method" in ast.unparse(node)
+        if any(isinstance(part, ast.Constant) and part.value in names for part in ast.walk(node))
+    ]
+    assert not tests
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert set(listed) == {".".join(["gpudss", *names[:-1]]) for names in SOURCES.values()}
+
+
+def test_tests_import_no_other_test_and_no_benchmark():
+    names = {name for path in (ROOT / "tests").rglob("*.py") for name in imports(path)}
+    assert not [name for name in names if re.match(r"benchmarks\b|tests\.(?!support\b)", name)]
 
 
 def test_the_public_names_resolve_and_are_declared_and_documented():

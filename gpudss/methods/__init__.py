@@ -18,7 +18,7 @@ from gpudss.regions.caller import Caller
 
 __all__ = ["Findings", "Fit", "Method", "caller_for", "method_named"]
 
-_EVERY_METHOD_TAKES = "method", "span", "regions", "tiles"
+_EVERY_METHOD_TAKES = "method", "span", "regions", "tiles", "control"
 
 
 @dataclass(frozen=True)

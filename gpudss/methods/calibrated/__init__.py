@@ -4,6 +4,4 @@ from gpudss.methods import Method
 from gpudss.methods.calibrated.fit import CalibratedFit
 from gpudss.regions.scanned import ScanCaller
 
-METHOD = Method(
-    CalibratedFit, CalibratedFit, ScanCaller, ("permutations", "seed", "hidden", "control", "cells", "purity")
-)
+METHOD = Method(CalibratedFit, CalibratedFit, ScanCaller, ("permutations", "seed", "hidden", "cells", "purity"))
