@@ -7,18 +7,15 @@ from gpudss.kernels.common import arcsine, clip, sine, two_sided_p, weight, with
 from gpudss.kernels.linear import Solution
 
 
-def covered(xp: Ops, weights: Value) -> Value:
-    """1 for a sample with reads, whose weight is at least 1, and 0 for one without."""
-    return xp.minimum(xp.round(weights), 1.0)
+def covered(xp: Ops, weights: Value) -> tuple[Value, Value]:
+    """1 for a sample with reads, whose weight is at least 1, and 0 for one without; and each site's total."""
+    has_reads = xp.minimum(xp.round(weights), 1.0)
+    return has_reads, xp.total(has_reads)
 
 
 def rank_or_nan(xp: Ops, solution: Solution, samples: Value) -> Value:
     """The number of covered samples where they leave the design its full rank, and NaN elsewhere."""
     return xp.where(solution.full_rank, samples, math.nan)
-
-
-def residual(xp: Ops, solution: Solution, squares: Value) -> Value:
-    return solution.residual(squares)
 
 
 def estimates(xp: Ops, solution: Solution, scale: Value) -> tuple[Value, ...]:

@@ -15,13 +15,12 @@ SINGULAR = 1e-9
 
 
 class Layout(NamedTuple):
-    """Which operand holds each entry of X'WX's lower triangle, of X'Wz and of some fixed vectors."""
+    """Which sum is each entry of X'WX's lower triangle and of X'Wz, and where some fixed vectors are not 0."""
 
     gram: tuple[tuple[tuple[int, int], int], ...]
     moments: tuple[int, ...]
-    vectors: tuple[tuple[tuple[int, int], ...], ...]
+    vectors: tuple[tuple[int, ...], ...]
     tested: int  # the first vectors are the contrast's columns; the others are rows of the design
-    operands: int
 
 
 class Factor:
@@ -68,12 +67,13 @@ def _subtract(target: Sparse, multipliers: Sparse, value: Value) -> None:
 class Solution:
     """The weighted least squares fit of every site. Vectors are named by their place in the layout."""
 
-    def __init__(self, xp: Ops, layout: Layout, operands: Sequence[Value]) -> None:
+    def __init__(self, xp: Ops, layout: Layout, gram: Value, moments: Value | None, weights: Value | None) -> None:
         self._xp, self.tested = xp, layout.tested
         self.rows = range(layout.tested, len(layout.vectors))
-        self._factor = Factor(xp, len(layout.moments), {place: operands[k] for place, k in layout.gram})
-        self._data = self._factor.reduce({i: operands[k] for i, k in enumerate(layout.moments)})
-        self._vectors = [self._factor.reduce({i: operands[k] for i, k in vector}) for vector in layout.vectors]
+        self._factor = Factor(xp, len(layout.moments), {place: gram[k] for place, k in layout.gram})
+        self._data = self._factor.reduce({i: moments[k] for i, k in enumerate(layout.moments)} if moments else {})
+        entries = iter(weights or ())
+        self._vectors = [self._factor.reduce({i: next(entries) for i in places}) for places in layout.vectors]
         self.full_rank = functools.reduce(xp.minimum, self._factor.pivots) > SINGULAR
 
     def residual(self, squares: Value) -> Value:
@@ -102,11 +102,11 @@ class Solution:
 
 
 @functools.cache
-def solving(kernel: Callable[..., Any], layout: Layout) -> Callable[..., Any]:
-    """A plain kernel from `kernel(xp, solution, *rest)`: its operands are the layout's, then the rest."""
+def solving(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A plain kernel from `kernel(xp, solution, *rest)`."""
 
     @functools.wraps(kernel)
-    def solve(xp: Ops, *operands: Value) -> Any:
-        return kernel(xp, Solution(xp, layout, operands), *operands[layout.operands :])
+    def solve(xp: Ops, gram: Value, moments: Value | None, weights: Value | None, *rest: Value, layout: Layout) -> Any:
+        return kernel(xp, Solution(xp, layout, gram, moments, weights), *rest)
 
     return solve

@@ -35,8 +35,8 @@ def names(given: str | Iterable[Any]) -> tuple[str, ...]:
 
 
 def spelled(name: str) -> str:
-    """An option's name in a message: as the command has it, then as the library does."""
-    return f"--{name.replace('_', '-')} ({name})"
+    """An option's name in a message: as the command has it, then as the library does if that differs."""
+    return f"--{name.replace('_', '-')} ({name})" if "_" in name else f"--{name}"
 
 
 @dataclass(frozen=True, kw_only=True)

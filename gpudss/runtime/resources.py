@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -41,11 +42,18 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """Bytes left by the machine and by container or batch limits."""
+    """Bytes left by the machine and by container, batch or shell limits."""
     import psutil
 
     limits = [*_cgroup_limits("memory", "memory.max"), *_cgroup_limits("memory", "memory.limit_in_bytes")]
     free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    if sys.platform == "linux":
+        import resource
+
+        # ulimit also counts what libraries reserve and never touch. Under a very low one, the least budget may do.
+        for kind, reserved in ((resource.RLIMIT_AS, 250_000_000), (resource.RLIMIT_DATA, 100_000_000)):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                limits.append([max(limit - reserved, 500_000_000)])
     return min([free, *(limit for (limit,) in limits)])
 
 

@@ -84,11 +84,11 @@ def weighted_least_squares(response: Array, weights: Array, design: Any) -> tupl
     with _rows(response, weights) as (z, w):
         if z.ndim != 2 or w.shape != z.shape or matrix.ndim != 2 or len(matrix) != z.shape[0]:
             raise InputError("response and weights must both be (sites, samples), and design (samples, coefficients).")
-        xp, systems, size = namespace(z), Systems([matrix]), matrix.shape[1]
+        xp, systems, size = namespace(z), Systems(matrix), matrix.shape[1]
         unit = xp.maximum(xp.max(w, axis=0), 1e-300)  # the solver expects weights of about 1
         scale = 0.0 * systems.covered_samples(as_float(w > 0.0)) + 1.0 / unit
         gram, moments = systems.gram(w / unit), systems.moments(xp.where(w > 0.0, z, 0.0) * (w / unit))
-        found = systems.solver(estimates, np.eye(size)[None])(gram, moments, scale)
+        found = systems.solver(estimates, np.eye(size))(gram, moments, scale)
         return xp.stack(found[:size], axis=1), xp.stack(found[size:], axis=1)
 
 

@@ -140,7 +140,7 @@ def test_every_site_format_holds_the_same_table(sheet, tmp_path):
         (["--design", "~group", "--term", "group", "--method", "dss", "--delta", 0.1], "--delta needs differences"),
         ([*AB, "--fdr", 5], "from 0 to 1"),
         ([*AB, "--delta", "nan"], "from 0 to 1"),
-        ([*AB, "--span", -1], "(span) is -1"),
+        ([*AB, "--span", -1], "span is -1"),
         ([*AB, "--tiles", 500, "--min-cg", 5], "does not apply to given regions"),
         ([*AB, "--tiles", 500, "--span", 200], "does not apply to given regions"),
         ([*AB, "--device", "tpu"], "auto, cpu, cuda"),

@@ -19,10 +19,10 @@ def experiment():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"span": -1}, "--span (span) is -1. Give a whole number from 0 to 100,000"),
-        ({"threads": 0}, "--threads (threads) is 0"),
+        ({"span": -1}, "--span is -1. Give a whole number from 0 to 100,000"),
+        ({"threads": 0}, "--threads is 0"),
         ({"tiles": 100, "span": 50}, "span does not apply"),
-        ({"method": "dss", "seed": 1}, "--seed (seed) does not apply to the dss method"),
+        ({"method": "dss", "seed": 1}, "--seed does not apply to the dss method"),
         ({"method": "limma"}, "Choose calibrated or dss"),
         ({"tiles": 100, "permutations": 5}, "need no relabellings"),
     ],

@@ -41,7 +41,7 @@ class GeneralFit(Fit):
             )
 
     def _fit(self) -> None:
-        self._gls = ArcsineGls(systems := Systems([self.design.matrix]), self.span)
+        self._gls = ArcsineGls(systems := Systems(self.design.matrix), self.span)
         width = 8 * systems.samples + 3 * systems.width
         equations, counts = self.engine.run("fit", self._gls.fit, width=width, reach=self.span // 2)
         self._run = partial(self.engine.run, reads=equations, counts=False)
@@ -51,7 +51,8 @@ class GeneralFit(Fit):
 
     def _test(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Findings:
         test = partial(self._gls.test, contrast=hypothesis.contrast)
-        return Findings(self._run("test", test, width=2 * self._gls.systems.width)[0], self._dropped)
+        width = self._gls.systems.test_width(hypothesis.contrast.shape[1])
+        return Findings(self._run("test", test, width=width)[0], self._dropped)
 
     def _estimate(self, rows: NDArray[np.float64], kind: Estimate) -> Sequence[Array]:
         estimate, width = partial(self._gls.estimate, rows=rows, kind=kind), self._gls.systems.width + 4 * len(rows)
@@ -94,11 +95,11 @@ class ArcsineGls:
         return chunk.mine("gram"), chunk.mine("moments"), chunk.mine("scale")
 
     def test(self, chunk: Chunk, *, contrast: NDArray[np.float64]) -> Outcome:
-        solve = self.systems.solver(kernels.dss_test, contrast.T[None], contrast.shape[1])
+        solve = self.systems.solver(kernels.dss_test, contrast.T, contrast.shape[1])
         stat, pval = solve(*self.equations(chunk))
         return {"stat": stat, "pvals": pval}, None
 
     def estimate(self, chunk: Chunk, *, rows: NDArray[np.float64], kind: Estimate) -> Outcome:
-        found = self.systems.solver(kernels.estimates, rows[None])(*self.equations(chunk))
+        found = self.systems.solver(kernels.estimates, rows)(*self.equations(chunk))
         values = found[len(rows) :] if kind == "error" else found[: len(rows)]
         return {str(k): fused(kernels.level)(z) if kind == "level" else z for k, z in enumerate(values)}, None
