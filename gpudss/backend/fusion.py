@@ -44,9 +44,12 @@ def _gathered(call: Call) -> Array:
     arrays = {slot: value for slot, value in enumerate(call.values) if not isinstance(value, float)}
     like = next((array for array in arrays.values() if not isinstance(array, np.ndarray)), None)
     for slot, array in arrays.items():
-        if isinstance(array, np.ndarray):
-            array = array if array.dtype in native.COMPACT else as_float(array)
-            call.values[slot] = array if like is None else beside(array, like)
+        if (isinstance(array, np.ndarray) or is_cupy(array)) and array.dtype not in native.COMPACT:
+            array = call.values[slot] = as_float(array)
+        if like is not None and isinstance(array, np.ndarray):
+            call.values[slot] = beside(array, like)
+        elif like is not array and is_cupy(array) and array.device != getattr(like, "device", None):
+            raise ValueError("A kernel's operands are on different GPUs.")
     return np.empty(0) if like is None else like
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudss.backend.arrays import Array, as_float, is_cupy, namespace
+from gpudss.backend.arrays import Array, as_float, is_cupy, namespace, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.jit import sequential
 from gpudss.backend.operands import Counting, Deferred, Stack, Table, deferred
@@ -18,8 +18,18 @@ def ranks(keys: Array, offsets: Sequence[int]) -> Array:
     shifts = np.array(offsets, dtype=np.int64)
     if (found := sequential.ranks(keys, shifts)) is not None:
         return found
+    if is_cupy(keys):
+        return fused(_rank)(Table(keys), Counting(len(keys)), shifts[:, None], len(keys))
     xp = namespace(keys)
     return xp.searchsorted(keys, keys + xp.asarray(shifts[:, None], device=keys.device))
+
+
+def _rank(xp: Any, keys: Any, site: Any, offset: Any, sites: Any) -> Any:
+    below = 0.0
+    for bit in reversed(range(31)):
+        further = below + 2.0**bit
+        below = xp.where((further <= sites) & (keys.difference(site, further - 1.0) < offset), further, below)
+    return xp.astype(below, "int64")
 
 
 def _count_below(xp: Any, table: Any, values: Any) -> Any:
@@ -115,21 +125,25 @@ def _scan(flat: Array) -> Array:
 
     # `cumsum` makes this same call, but on a copy.
     totals = cub.cub_scan(flat, cub.CUPY_CUB_CUMSUM)
-    return flat.cumsum() if totals is None else totals
+    return flat.cumsum(dtype=flat.dtype) if totals is None else totals
 
 
 def nonzero(mask: Array) -> Array:
     """The flat indices at which a bool array is true."""
     xp = namespace(mask)
-    return xp.nonzero(xp.reshape(mask, (-1,)))[0]
+    flat = xp.reshape(mask, (-1,))
+    if not is_cupy(flat) or not 0 < flat.size < 2**31:
+        return xp.nonzero(flat)[0]
+    so_far = _scan(fused(_counted)(flat))  # CuPy's own takes five kernels, each compiled on a cold start
+    return fused(_place_of)(Table(so_far), Counting(int(to_host(so_far[-1:])[0])))
 
 
-def _within(xp: Any, bins: Any, size: Any) -> Any:
-    return (bins >= 0.0) & (bins < size)
+def _counted(xp: Any, mask: Any) -> Any:
+    return xp.astype(mask, "int32")
 
 
-def _entries(xp: Any, table: Any, places: Any) -> Any:
-    return table[places]
+def _place_of(xp: Any, so_far: Any, number: Any) -> Any:
+    return xp.astype(so_far.count_below(number + 1.0), "int64")
 
 
 def _bin_counts(xp: Any, rising: Any, bins: Any) -> Any:
@@ -137,12 +151,14 @@ def _bin_counts(xp: Any, rising: Any, bins: Any) -> Any:
 
 
 def histogram(bins: Array, size: int) -> Array:
-    """How many of `bins` lie in each of 0 to 1, 1 to 2 and so on up to `size`. Others, and NaN, are not counted."""
+    """How many of `bins` lie in each of 0 to 1, 1 to 2 and so on up to `size`. Others, and NaN, are not counted.
+
+    A GPU sorts them all, so leave out beforehand most of what does not count.
+    """
     flat = namespace(bins).reshape(bins, (-1,))
-    inside = fused(_entries)(Table(flat), nonzero(fused(_within)(flat, size)))
-    if isinstance(inside, np.ndarray):
-        return np.bincount(inside.astype(np.int64), minlength=size)
-    return fused(_bin_counts)(Table(sort(inside)), Counting(size))
+    if isinstance(flat, np.ndarray):
+        return np.bincount(flat[(flat >= 0) & (flat < size)].astype(np.int64), minlength=size)
+    return fused(_bin_counts)(Table(sort(as_float(flat))), Counting(size))  # a sort puts NaN last
 
 
 def _least_within(xp: Any, values: Any, site: Any, step: Any) -> Any:

@@ -21,7 +21,21 @@ _CODE = {
     "abs": "fabs((double){0})", "round": "rint((double){0})", "neg": "-{0}", "not": "!{0}", "where": "{0} ? {1} : {2}",
     "site": "i", "row": "row",
 }  # fmt: skip
+_BLOCK = 128  # threads; few enough that each may have every register
+_TYPES = {"float64": "double", "float32": "float", "bool": "bool"}
+_TYPES |= {
+    f"{unsigned}int{bits}": f"{'unsigned' if unsigned else 'signed'} {name}"
+    for unsigned in ("", "u")
+    for bits, name in {8: "char", 16: "short", 32: "int", 64: "long long"}.items()
+}
+_KERNEL = """
+extern "C" __global__ void {name}({parameters}) {{
+const ptrdiff_t i = (ptrdiff_t)blockIdx.x * blockDim.x + threadIdx.x;
+if (i >= sites) return;
+{body}
+}}"""
 _PREAMBLE = """
+#include <cupy/carray.cuh>
 template <class A, class... I> __device__ auto& at(A& a, I... index) {
   const ptrdiff_t place[] = {(ptrdiff_t)index...};
   return a[place];
@@ -55,16 +69,19 @@ class Launcher:
         ])  # fmt: skip
         self._outputs = _groups([output[1:] if crowded else k for k, output in enumerate(program.outputs)])
         self._input_of, self._output_of = _places("p", self._inputs), _places("o", self._outputs)
-        inputs = ["int64 rows"]
+        parameters = ["long long rows", "long long sites"]
         for k, group in enumerate(self._inputs):
             argument = program.arguments[group[0]]
-            inputs.append(f"{'raw ' * (argument.role != 'number' or len(group) > 1)}{argument.dtype} p{k}")
-        outputs = [f"raw {program.outputs[group[0]].dtype} o{k}" for k, group in enumerate(self._outputs)]
+            axes = argument.axes + (argument.role == "stack") + (len(group) > 1)
+            is_number = argument.role == "number" and not axes
+            parameters.append(f"double p{k}" if is_number else f"const {_array(argument.dtype, axes)} p{k}")
+        for k, group in enumerate(self._outputs):
+            output = program.outputs[group[0]]
+            parameters.append(f"{_array(output.dtype, 1 + output.by_row + (len(group) > 1))} o{k}")
         body = "\n".join(line for stage in program.stages() for line in self._stage(stage))
-        # Without the prefix, a name such as `cost` could clash with one in CUDA's headers.
-        self._kernel = cupy.ElementwiseKernel(
-            ", ".join(inputs), ", ".join(outputs), body, f"gpudss_{program.name}", False, _PREAMBLE, no_return=True
-        )
+        name = f"gpudss_{program.name}"  # without the prefix, a name such as `cost` could clash with one of CUDA's
+        source = _PREAMBLE + _KERNEL.format(name=name, parameters=", ".join(parameters), body=body)
+        self._kernel = cupy.RawKernel(source, name, ("--std=c++17",))
 
     def __call__(self, call: Call) -> list[Any]:
         import cupy
@@ -80,7 +97,8 @@ class Launcher:
             arrays.append(cupy.empty((len(group), *shape) if len(group) > 1 else shape, output.dtype))
             outputs |= dict(zip(group, arrays[-1] if len(group) > 1 else arrays[-1:], strict=True))
         if call.sites:
-            self._kernel(np.int64(call.rows), *inputs, *arrays, size=call.sites)
+            sizes = np.int64(call.rows), np.int64(call.sites)
+            self._kernel((-(-call.sites // _BLOCK),), (_BLOCK,), (*sizes, *inputs, *arrays))
         return [outputs[k] for k in range(len(outputs))]
 
     def _stage(self, stage: Stage) -> Iterator[str]:
@@ -130,6 +148,11 @@ class Launcher:
         index += [f"{name}.shape()[{len(index)}] > 1 ? row : 0"] * (argument.axes == 2)
         index += ["i" if argument.varies & SITE else "0"] * (argument.axes > 0)
         return f"at({name}, {', '.join(index)})" if index else name if argument.role == "number" else f"{name}[0]"
+
+
+def _array(dtype: str, axes: int) -> str:
+    """As CuPy passes an array: with its shape and strides. One kernel then serves views and whole arrays alike."""
+    return f"CArray<{_TYPES[dtype]}, {axes}, false, false>"
 
 
 def _stacked(arrays: Sequence[Any]) -> Any:
