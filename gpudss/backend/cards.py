@@ -16,6 +16,7 @@ from gpudss.errors import DeviceError, GpudssError
 
 # Large copies go through page-locked buffers of one size, which CuPy's pool then hands out again and again.
 _BUFFER_BYTES, _DIRECT_BYTES = 4 << 20, 1 << 16
+_FEW_ROWS = 32
 _REMEDY = "Choose the device cpu, and run `gpudss doctor` to check the GPU."
 
 
@@ -70,8 +71,8 @@ def problem(number: int) -> str | None:
         with using(number):
             host = np.arange(900.0).reshape(30, 30) * 37 % 101
             values = cupy.asarray(host)
-            found = cupy.sort(cupy.ascontiguousarray((values @ values).T).reshape(-1)).get()
-        if not np.array_equal(found, np.sort(host @ host, axis=None)):
+            found = cupy.sort((values @ values).reshape(-1)[::2]).get()
+        if not np.array_equal(found, np.sort((host @ host).ravel()[::2])):
             return f"GPU {number} gets a simple calculation wrong"
     except Exception as error:  # a missing driver or toolkit raises many types, some of them CuPy's own
         return f"CuPy is installed but cannot use a GPU ({_briefly(error.__cause__ or error)})"
@@ -122,31 +123,41 @@ def free_bytes() -> int:
     return min(free, max(pool.get_limit() - pool.used_bytes(), 0)) if pool.get_limit() else free
 
 
-def _staged(array: Any) -> Iterator[tuple[slice, NDArray[Any]]]:
-    """Consecutive parts of an array, flattened, each with page-locked room for it."""
+def _in_rows(array: Any) -> bool:
+    """Whether a GPU's array is a few rows that are each contiguous, so that copying it needs no kernel."""
+    return bool(array.ndim == 2 and len(array) <= _FEW_ROWS and array.strides[1] == array.itemsize)
+
+
+def _staged(array: Any, host: NDArray[Any]) -> Iterator[tuple[Any, NDArray[Any], NDArray[Any]]]:
+    """Matching contiguous parts of a GPU's array and the host's, each with page-locked room for it."""
     import cupy
 
     step = _BUFFER_BYTES // array.itemsize
     buffer = np.frombuffer(cupy.cuda.alloc_pinned_memory(_BUFFER_BYTES), array.dtype, step)
-    return ((slice(start, start + step), buffer[: array.size - start]) for start in range(0, array.size, step))
+    runs = [(array.reshape(-1), host.reshape(-1))] if array.flags.c_contiguous else zip(array, host, strict=True)
+    for there, here in runs:
+        for start in range(0, len(here), step):
+            yield there[start : start + step], here[start : start + step], buffer[: len(here) - start]
 
 
-def upload(host: NDArray[Any]) -> Any:
-    """A copy on the current GPU. CuPy's own would lock memory of the array's whole size, and then hold it."""
+def upload(host: NDArray[Any], out: Any = None) -> Any:
+    """A copy on the current GPU, in `out` if that is given. CuPy's own would lock memory of the array's whole size."""
     import cupy
 
-    if host.size > 1 and not any(host.strides):
-        return cupy.broadcast_to(cupy.asarray(host.flat[:1]), host.shape)
-    if host.nbytes <= _DIRECT_BYTES:
-        return cupy.asarray(host)
-    if np.isfortran(host):
-        return upload(host.T).T
-    copy, flat = cupy.empty(host.shape, host.dtype), host.reshape(-1)
-    for part, buffer in _staged(copy):
-        buffer[:] = flat[part]
-        copy.reshape(-1)[part].set(buffer)
+    if out is None:
+        if host.size > 1 and not any(host.strides):
+            return cupy.broadcast_to(cupy.asarray(host.flat[:1]), host.shape)
+        if host.nbytes <= _DIRECT_BYTES:
+            return cupy.asarray(host)
+        return upload(host.T).T if np.isfortran(host) else upload(host, cupy.empty(host.shape, host.dtype))
+    if not (out.flags.c_contiguous or _in_rows(out)):
+        out[...] = upload(host)
+        return out
+    for there, here, buffer in _staged(out, host):
+        buffer[:] = here
+        there.set(buffer)
         cupy.cuda.get_current_stream().synchronize()
-    return copy
+    return out
 
 
 def download(array: Any, out: NDArray[Any] | None) -> NDArray[Any]:
@@ -155,12 +166,12 @@ def download(array: Any, out: NDArray[Any] | None) -> NDArray[Any]:
 
     out = np.empty(array.shape, array.dtype) if out is None else out
     with using(array.device.id):
-        if array.nbytes <= _DIRECT_BYTES:
-            out[...] = array.get()
+        if array.size > 1 and not any(array.strides):
+            out[...] = array[(0,) * array.ndim].get()
             return out
-        flat = cupy.ascontiguousarray(array).reshape(-1)
-        for part, buffer in _staged(flat):
-            out.reshape(-1)[part] = flat[part].get(out=buffer)
+        whole = array if array.flags.c_contiguous or _in_rows(array) else cupy.ascontiguousarray(array)
+        for there, here, buffer in _staged(whole, out):
+            here[:] = there.get(out=buffer)
     return out
 
 

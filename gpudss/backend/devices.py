@@ -49,6 +49,10 @@ class Device:
         """The array on this device; no copy if it is there."""
         return to_host(array)
 
+    def fill(self, target: Array, host: Array) -> None:
+        """Write host values into a view of an array on this device."""
+        target[...] = self.put(host)
+
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
         return np.empty(shape, dtype)
 
@@ -115,6 +119,10 @@ class CudaDevice(Device):
         host = to_host(array)  # not every pair of cards can reach each other
         with self.active():
             return cards.upload(host)
+
+    def fill(self, target: Array, host: Array) -> None:
+        with self.active():
+            cards.upload(host, target)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
         import cupy

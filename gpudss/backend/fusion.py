@@ -30,9 +30,9 @@ def fused(kernel: Kernel, *, summed: bool = False, **settings: Hashable) -> Call
     def run(*operands: Any) -> Any:
         call = Call(operands)
         like = _gathered(call)
-        compiled = None
-        if is_cupy(like) or (isinstance(like, np.ndarray) and _suits_a_loop(call)):
-            compiled = _compiled(kernel, summed, fixed, call.form, tuple(call.arguments()), is_cupy(like))
+        compiled, on_gpu = None, is_cupy(like)
+        if on_gpu or (isinstance(like, np.ndarray) and _suits_a_loop(call)):
+            compiled = _compiled(kernel, summed, fixed, call.form, tuple(call.arguments(any_length=on_gpu)), on_gpu)
         outputs = compiled(call) if compiled else plain.run(_whole(kernel, summed, fixed), call, like)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 

@@ -20,7 +20,7 @@ class Table:
 
     `table[i]` is an entry, and `table.difference(i, j)` is entry j less entry i, taken in the array's own type. A place
     outside the table reads its nearest end, NaN reads the first entry, and an empty table reads 0.
-    `table.count_below(value)` searches a rising (entries,) table of floats; for NaN it is anything from none to all.
+    `table.count_below(value)` searches a rising (entries,) table; for NaN it is anything from none to all.
     """
 
     array: Array
@@ -101,13 +101,14 @@ class Call:
         self._shapes.add(shape)
         return slot
 
-    def arguments(self) -> Iterator[Argument]:
+    def arguments(self, *, any_length: bool = False) -> Iterator[Argument]:
+        """With `any_length`, an array counts as varying by site even if its one value serves them all."""
         for value, role in zip(self.values, self.roles, strict=True):
             if role == "number":
                 yield Argument(role)
                 continue
             shape = value.shape[1:] if role == "stack" else value.shape
-            by_site = role != "table" and shape[-1:] == (self.sites,)
+            by_site = role != "table" and len(shape) > 0 and (any_length or shape[-1] == self.sites)
             members = len(value) if role == "stack" else 0
             yield Argument(role, SITE * by_site | ROW * (len(shape) == 2), _name(value.dtype), len(shape), members)
 

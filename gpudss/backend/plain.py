@@ -48,7 +48,7 @@ class _Table:
         return self[second] - self[first]
 
     def count_below(self, value: Any) -> Array:
-        return as_float(self._xp.searchsorted(self._array, self._number(value)))
+        return as_float(self._xp.searchsorted(as_float(self._array), self._number(value)))
 
 
 def _operations(xp: Namespace, call: Call, number: Callable[[Any], Array], device: Any) -> SimpleNamespace:

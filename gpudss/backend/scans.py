@@ -37,8 +37,8 @@ def _count_below(xp: Any, table: Any, values: Any) -> Any:
 
 
 def count_below(table: Array, values: Array) -> Array:
-    """How many floats of the rising `table` lie below each value. For NaN it is anything from none to all."""
-    return fused(_count_below)(Table(as_float(table)), values)
+    """How many entries of the rising `table` lie below each value. For NaN it is anything from none to all."""
+    return fused(_count_below)(Table(table), values)
 
 
 class RunningSums(NamedTuple):
@@ -82,7 +82,7 @@ def running_sums(values: Array, *, unit: float | None = None) -> RunningSums:
     xp = namespace(values)
     rows = values if values.ndim == 2 else values[None, :]
     if unit is None and xp.isdtype(values.dtype, "real floating"):
-        unit = math.ldexp(1.0, math.frexp(float(xp.sum(fused(_size)(rows))) + 1e-200)[1] - 62)
+        unit = math.ldexp(1.0, math.frexp(_sum(fused(_size)(rows)) + 1e-200)[1] - 62)
     unit = unit or 1.0
     fixed = fused(_fixed_point)(Table(rows), Counting(values.shape[-1] + 1), 1.0 / unit)
     # The rows are scanned as one, because a GPU gives a row of a batch only a small part of its threads.
@@ -117,6 +117,11 @@ def _after_zero(xp: Any, values: Any, site: Any) -> Any:
     return xp.where(site > 0.0, values[site - 1.0], 0.0)
 
 
+def _sum(flat: Array) -> float:
+    """`flat` may be overwritten. A GPU's scan needs no compiling, and its sum does."""
+    return float(to_host(_scan(flat)[-1:]).sum() if is_cupy(flat) else namespace(flat).sum(flat))
+
+
 def _scan(flat: Array) -> Array:
     """The running total, for which `flat` may be overwritten."""
     if not is_cupy(flat):
@@ -124,7 +129,7 @@ def _scan(flat: Array) -> Array:
     from cupy.cuda import cub
 
     # `cumsum` makes this same call, but on a copy.
-    totals = cub.cub_scan(flat, cub.CUPY_CUB_CUMSUM)
+    totals = cub.cub_scan(flat, cub.CUPY_CUB_CUMSUM) if flat.size else flat
     return flat.cumsum(dtype=flat.dtype) if totals is None else totals
 
 
@@ -132,18 +137,14 @@ def nonzero(mask: Array) -> Array:
     """The flat indices at which a bool array is true."""
     xp = namespace(mask)
     flat = xp.reshape(mask, (-1,))
-    if not is_cupy(flat) or not 0 < flat.size < 2**31:
+    if not is_cupy(flat):
         return xp.nonzero(flat)[0]
-    so_far = _scan(fused(_counted)(flat))  # CuPy's own takes five kernels, each compiled on a cold start
-    return fused(_place_of)(Table(so_far), Counting(int(to_host(so_far[-1:])[0])))
+    before = running_sums(flat).totals  # CuPy's own takes five more kernels, each compiled on a cold start
+    return fused(_place_of)(before, Counting(int(to_host(before.array[-1:])[0])))
 
 
-def _counted(xp: Any, mask: Any) -> Any:
-    return xp.astype(mask, "int32")
-
-
-def _place_of(xp: Any, so_far: Any, number: Any) -> Any:
-    return xp.astype(so_far.count_below(number + 1.0), "int64")
+def _place_of(xp: Any, before: Any, number: Any) -> Any:
+    return xp.astype(before.count_below(number + 1.0) - 1.0, "int64")
 
 
 def _bin_counts(xp: Any, rising: Any, bins: Any) -> Any:

@@ -111,6 +111,8 @@ class Result:
         threads = min(thread_count(self.execution.threads), len(spans))
         starts = np.cumsum([0, *threaded_map(lambda span: _row_count(table, *span), spans, threads)])
         kinds = {name: values.dtype for name, values in table.rows(0, 0, names).items()}
+        if "chr" in kinds:  # as pandas keeps a category's codes
+            kinds["chr"] = np.min_scalar_type(-len(table.sites.chromosomes) - 2)
         whole = {name: np.empty(starts[-1], np.int64 if kind.kind == "u" else kind) for name, kind in kinds.items()}
 
         def fill(k: int) -> None:

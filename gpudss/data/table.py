@@ -63,7 +63,7 @@ def as_frame(rows: Rows, chromosomes: Sequence[str]) -> "pd.DataFrame":
 
     def typed(name: str, values: NDArray[Any]) -> Any:
         if (dtype := schema.column(name).dtype) == "category":
-            return pd.Categorical.from_codes(values, list(chromosomes))
+            return pd.Categorical.from_codes(values, list(chromosomes), validate=False)
         return values.astype(object if dtype == "str" else dtype, copy=False)
 
     return pd.DataFrame({name: typed(name, values) for name, values in rows.items()}, copy=False)

@@ -14,6 +14,7 @@ import numpy as np
 from gpudss.backend import cards
 from gpudss.backend.arrays import Array, each_array, is_device_array, to_host
 from gpudss.backend.devices import CudaDevice, Device, choose_device
+from gpudss.backend.jit import native
 from gpudss.data.sites import Sites
 from gpudss.data.storage import Cells
 from gpudss.options.execution import Execution
@@ -54,6 +55,8 @@ class Engine:
         sample = None if cells is None or cells.grain else cells.read(0, 0)[1]
         self._given_on_device = is_device_array(sample)
         self.device = choose_device(request, size, sample, threads=self.budget.threads)
+        self._compiles = self.device.compiled and (self.device.is_host or size >= native.COMPILE_FROM_CELLS)
+        self._checked: set[tuple[str, Device]] = set()
         self.budget.device_reserve = working_bytes(self.device.free_bytes())
         # Several GPUs each take other chunks in every pass, so those go up as they are needed.
         self._resides = not self.device.is_host and len(self.device.members) == 1
@@ -74,8 +77,10 @@ class Engine:
 
     @contextlib.contextmanager
     def timed(self, stage: str) -> Iterator[None]:
+        """A stage of the job. In a large job its kernels are compiled, even those on a few of the host's sites."""
         began = time.perf_counter()
-        yield
+        with native.compiling(self._compiles), _single_threaded_blas():
+            yield
         self.device.wait()
         self.seconds[stage] = self.seconds.get(stage, 0.0) + time.perf_counter() - began
 
@@ -120,8 +125,8 @@ class Engine:
             threads = max(min(self.budget.threads, len(groups)), 1)
             results = threaded_map(lambda group: keep(task(group, False).run(self.device)), groups, threads)
         else:
-            results = self._on_devices(devices, task, groups, keep)
-        with self.timed(stage), _single_threaded_blas(), contextlib.closing(results):
+            results = self._on_devices(devices, _kind(function), task, groups, keep)
+        with self.timed(stage), contextlib.closing(results):
             for done, found in enumerate(results, 1):
                 with self.device.active():
                     summaries += found if fold is None else map(fold, found)
@@ -130,19 +135,19 @@ class Engine:
         return columns, summaries
 
     def _on_devices(
-        self, devices: Sequence[Device], task: _TaskOf, groups: Sequence[Sequence[Span]],
+        self, devices: Sequence[Device], kind: str, task: _TaskOf, groups: Sequence[Sequence[Span]],
         keep: Callable[[Iterable[Piece]], list[Any]],
     ) -> Generator[list[Any], None, None]:  # fmt: skip
-        """Each group goes to the device that is free. The CPU checks the first that each one takes."""
-        idle, unchecked = queue.SimpleQueue[Device](), set(map(id, devices))
+        """Each group goes to the device that is free. The CPU checks the first of each `kind` that a GPU takes."""
+        idle = queue.SimpleQueue[Device]()
         for device in devices:
             idle.put(device)
 
         def work(group: Sequence[Span]) -> list[Any]:
             device = idle.get()
             try:
-                checked = id(device) in unchecked
-                unchecked.discard(id(device))
+                if checked := isinstance(device, CudaDevice) and (kind, device) not in self._checked:
+                    self._checked.add((kind, device))
                 with device.active():
                     pieces = task(group, checked).run(device)
                     with contextlib.closing(pieces):
@@ -221,8 +226,14 @@ class Engine:
         return piece.summary
 
 
+def _kind(function: Any) -> str:
+    """The name of a chunk function, whatever it is bound to."""
+    function = getattr(function, "func", function)
+    return f"{function.__module__}.{getattr(function, '__qualname__', type(function).__name__)}"
+
+
 def _single_threaded_blas() -> contextlib.AbstractContextManager[Any]:
-    """The engine's threads already fill the cores."""
+    """The engine's threads already fill the cores, and between passes the products are too small to share."""
     return _thread_pools().limit(limits=1, user_api="blas")
 
 

@@ -42,10 +42,8 @@ def counts(cells: Cells, samples: int, sites: int, device: Device, budget: Budge
         x, n = (device.empty((samples, sites), dtype) for _ in "xn")
 
         def copy(start: int, stop: int) -> None:
-            host = cells.read(start, stop)
-            with device.active():
-                x[:, start:stop], n[:, start:stop] = map(device.put, host)
-                device.wait()
+            for whole, block in zip((x, n), cells.read(start, stop), strict=True):
+                device.fill(whole[:, start:stop], block)
 
         _in_blocks(copy, sites, max(_BLOCK_CELLS // samples, cells.grain, 1), budget)
         return ArrayCells(x, n)
@@ -63,14 +61,8 @@ def keys(sites: Sites, device: Device, budget: Budget) -> Array | None:
         return None
     with contextlib.suppress(MemoryError), device.active():
         pos = device.empty((len(sites),), "uint32")
-
-        def copy(start: int, stop: int) -> None:
-            with device.active():
-                pos[start:stop] = device.put(sites.pos[start:stop])
-                device.wait()
-
-        _in_blocks(copy, len(sites), _BLOCK_CELLS // 4, budget)
-        return fused(_keys)(Counting(len(sites)), pos, Table(sites.offsets[1:].astype(np.float64)), Table(bases))
+        _in_blocks(lambda a, b: device.fill(pos[a:b], sites.pos[a:b]), len(sites), _BLOCK_CELLS // 4, budget)
+        return fused(_keys)(Counting(len(sites)), pos, Table(sites.offsets[1:]), Table(bases))
     return None
 
 

@@ -1,6 +1,7 @@
 """What a thread, a GPU or a cluster's worker does: some consecutive chunks of one pass."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -43,11 +44,12 @@ class Task(NamedTuple):
                 arrays["x"], arrays["n"] = self.cells.read(whole.first, whole.last)
             block = Chunk(self.keys, slice(0, whole.last - whole.first), whole.first, arrays)
             checks = [block.part(*span.within(whole)) for span in self.checks]
+            check = _Check(self.function, checks, device) if checks and isinstance(device, CudaDevice) else None
             for span in self.spans:
                 for piece in self._compute(block.part(*span.within(whole)), device):
-                    if checks and isinstance(device, CudaDevice):
-                        self._check(checks, piece, device)
-                    checks = []
+                    if check is not None:
+                        check.confirm(piece)
+                        check = None
                     yield piece
 
     def _compute(self, chunk: Chunk, device: Device) -> Iterator[Piece]:
@@ -67,25 +69,39 @@ class Task(NamedTuple):
         for half in halves(to_host(chunk.keys), chunk.own, self.halo):
             yield from self._compute(chunk.part(*half), device)
 
-    def _check(self, chunks: Sequence[Chunk], piece: Piece, device: CudaDevice) -> None:
-        """Rounding can tip a value over a threshold on one device alone, so a lone disagreement is let pass."""
-        first, *others = chunks
-        if (difference := self._difference(first, piece, device)) <= SEARCHED:
-            return
-        if not others or any(self._difference(chunk, piece, device) > SEARCHED for chunk in others):
-            raise cards.failure(device.number, f"gave other results than the CPU (they differ by {difference:.1g})")
 
-    def _difference(self, chunk: Chunk, piece: Piece, device: Device) -> float:
-        """Of the piece's own columns at the chunk's sites, and of the chunk's summary."""
-        chunk = _moved(chunk, ORACLE)
+class _Check:
+    """The CPU's answer for a few sites, which a thread works out while the GPU does the chunk that holds them."""
+
+    def __init__(self, function: Callable[[Chunk], Outcome], chunks: Sequence[Chunk], device: CudaDevice) -> None:
+        self._function, self._on_host, self._device = function, each_array(function, to_host), device
+        self._first, self._others = _moved(chunks[0], ORACLE), chunks[1:]
+        pool = ThreadPoolExecutor(1)
+        self._answer = pool.submit(self._on_cpu, self._first)
+        pool.shutdown(wait=False)
+
+    def confirm(self, piece: Piece) -> None:
+        """Rounding can tip a value over a threshold on one device alone, so a lone disagreement is let pass."""
+        if (difference := self._difference(self._first, self._answer.result(), piece)) <= SEARCHED:
+            return
+        others = [_moved(chunk, ORACLE) for chunk in self._others]
+        if not others or any(self._difference(chunk, self._on_cpu(chunk), piece) > SEARCHED for chunk in others):
+            what = f"gave other results than the CPU (they differ by {difference:.1g})"
+            raise cards.failure(self._device.number, what)
+
+    def _on_cpu(self, chunk: Chunk) -> Outcome:
         with ORACLE.active():
-            columns, summary = each_array(self.function, to_host)(chunk)
-        again = self.function(_moved(chunk, device)) if summary is not None else (columns, None)
-        found, skipped = {}, chunk.start - piece.start
-        for name, column in piece.columns.items():  # a piece that was halved may end before the chunk does
-            found[name] = to_host(column[..., skipped : skipped + chunk.size])
-            columns[name] = columns[name][..., : found[name].shape[-1]]
-        return largest_difference((found, each_array(again[1], to_host)), (columns, summary))
+            outcome: Outcome = self._on_host(chunk)
+        return outcome
+
+    def _difference(self, chunk: Chunk, expected: Outcome, piece: Piece) -> float:
+        """Of the piece's own columns at the chunk's sites, and of the summary that the GPU makes of the chunk."""
+        (columns, summary), skipped = expected, chunk.start - piece.start
+        again = None if summary is None else self._function(_moved(chunk, self._device))[1]
+        found = {name: to_host(column[..., skipped : skipped + chunk.size]) for name, column in piece.columns.items()}
+        # A piece that was halved may end before the chunk does.
+        columns = {name: column[..., : found[name].shape[-1]] for name, column in columns.items()}
+        return largest_difference((found, each_array(again, to_host)), (columns, summary))
 
 
 def _moved(chunk: Chunk, device: Device) -> Chunk:

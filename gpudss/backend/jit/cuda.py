@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpudss.backend.jit.tracing import TRUTHS, Program, Stage
-from gpudss.backend.operands import ROW, SITE, Call
+from gpudss.backend.operands import ROW, Call
 
 # A launch's parameters must fit in 4 KB, and CuPy passes an array of three axes in 64 bytes.
 MOST_PARAMETERS = 4096 // 64 - 2
@@ -144,9 +144,8 @@ class Launcher:
         argument = self._program.arguments[slot]
         name, *index = self._input_of[slot]
         index += [str(member)] * (argument.role == "stack")
-        # An array of one row serves every row.
-        index += [f"{name}.shape()[{len(index)}] > 1 ? row : 0"] * (argument.axes == 2)
-        index += ["i" if argument.varies & SITE else "0"] * (argument.axes > 0)
+        for along in ("row", "i")[2 - argument.axes :]:  # an axis of one element serves every row, or every site
+            index.append(f"{name}.shape()[{len(index)}] > 1 ? {along} : 0")
         return f"at({name}, {', '.join(index)})" if index else name if argument.role == "number" else f"{name}[0]"
 
 

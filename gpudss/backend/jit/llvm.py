@@ -64,9 +64,10 @@ _SEARCH = """br label %{n}.start
 br i1 %{n}.more, label %{n}.step, label %{n}.end
 {n}.step:
 %{n}.half = lshr i64 %{n}.left, 1
-%{n}.middle = getelementptr double, ptr {1}, i64 %{n}.half
-%{n}.places = getelementptr double, ptr %{n}.middle, {L} %{n}.at
-%{n}.entry = call {F} @llvm.masked.gather({P} %{n}.places, {alignment}{B} splat (i1 true), {F} poison)
+%{n}.middle = getelementptr {element}, ptr {1}, i64 %{n}.half
+%{n}.places = getelementptr {element}, ptr %{n}.middle, {L} %{n}.at
+%{n}.stored = call {E} @llvm.masked.gather({P} %{n}.places, {alignment}{B} splat (i1 true), {E} poison)
+%{n}.entry = {widening} {E} %{n}.stored to {F}
 %{n}.below = fcmp olt {F} %{n}.entry, {0}
 %{n}.rest = sub i64 %{n}.left, %{n}.half
 %{n}.lane = insertelement {L} poison, i64 %{n}.rest, i32 0
@@ -176,9 +177,10 @@ class _Writer:
             f"call {kind} @llvm.masked.gather({{P}} {{p}}, {{alignment}}{{B}} splat (i1 true), {kind} poison)",
         )
 
-    def search(self, value: _Vector, pointer: str, length: str) -> _Vector:
-        name = f"s{next(self._names)}"
-        self.lines.append(_SEARCH.format(self.text(value), pointer, length, n=name, **self.types))
+    def search(self, dtype: str, value: _Vector, pointer: str, length: str) -> _Vector:
+        name, kind = f"s{next(self._names)}", element(dtype)
+        kinds = self.types | {"element": kind, "E": f"<{self.lanes} x {kind}>", "widening": widening(dtype)}
+        self.lines.append(_SEARCH.format(self.text(value), pointer, length, n=name, **kinds))
         return _Vector(self, f"%{name}")
 
     @contextlib.contextmanager
@@ -311,7 +313,7 @@ class _Function(_Writer):
     def _look_up(self, operation: str, slot: int, inputs: list[_Vector]) -> _Vector:
         dtype, start, length = self.program.arguments[slot].dtype, self._start(slot), self._word(self._words[slot] + 3)
         if operation == "count_below":
-            return self.search(inputs[0], start, length)
+            return self.search(dtype, inputs[0], start, length)
         last = self.spread(self.emit(f"sub i64 {length}, 1", "sitofp i64 {p} to double"))
         entries = [self.gather(dtype, start, last, place) for place in inputs]
         if operation == "entry":

@@ -53,7 +53,8 @@ class Machine:
 
     def allocate(self, size, card=None):
         with self.working():
-            block = np.full(size + 512, 0xFF, np.uint8)  # as floats, NaN: reading what was never written shows
+            block = np.empty(size + 512, np.uint8)
+            block[: 1 << 22] = 0xFF  # as floats, NaN: reading what was never written shows
             address = (block.ctypes.data + 511) & -512
             self._blocks[address] = block, card
         return address
