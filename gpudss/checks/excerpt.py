@@ -100,12 +100,6 @@ def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> Floats:
     return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom > 0)
 
 
-def span(columns: Floats, *, scaled: bool = False) -> Floats:
-    """An orthonormal basis of any columns. Unless they are `scaled` already, their sizes play no part."""
-    basis, sizes, _ = np.linalg.svd(columns if scaled else ratio(columns, np.abs(columns).max(0)), full_matrices=False)
-    return basis[:, sizes > 1e-9]
-
-
 def take_excerpt(counts: Counts, chromosomes: Mask, *, share: float = 1.0) -> Excerpt:
     """An excerpt of some chromosomes, of `share` times the usual size. It does not depend on where the counts lie."""
     samples = len(counts.samples)

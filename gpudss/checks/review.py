@@ -10,6 +10,7 @@ import numpy as np
 from gpudss.checks.conversion import Conversion, measure_conversion
 from gpudss.checks.excerpt import DISPERSION, ENOUGH, WINDOW, Excerpt, Floats, Indices, Mask, ratio, take_excerpt
 from gpudss.checks.sex import Sexes, infer_sexes
+from gpudss.checks.spans import untested
 from gpudss.checks.swaps import misplaced
 from gpudss.checks.wording import listed, percent
 from gpudss.data.counts import Counts
@@ -155,8 +156,7 @@ def _sex(cohort: Cohort) -> Iterator[Suspicion]:
 def _swapped(cohort: Cohort, excerpt: Excerpt, matrix: Floats, hypothesis: Hypothesis) -> Iterator[Suspicion]:
     if len(hypothesis.groups) > _MOST_GROUPS:
         return
-    contrast, names, empty = hypothesis.contrast, cohort.counts.samples, cohort.empty
-    others = matrix @ np.linalg.qr(contrast, mode="complete").Q[:, contrast.shape[1] :]
+    names, empty, others = cohort.counts.samples, cohort.empty, untested(matrix, hypothesis.contrast)
     others = ratio(others, np.abs(others).max(0))
     known = [np.unique(list(map(str, c.values)), return_inverse=True)[1] for c in cohort.counts.covariates.values()]
     for (a, first), (b, second) in itertools.combinations(zip(hypothesis.labels, hypothesis.groups, strict=False), 2):

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpudss.checks.excerpt import ENOUGH, Excerpt, Floats, Indices, Mask, ratio, span
+from gpudss.checks.excerpt import ENOUGH, Excerpt, Floats, Indices, Mask, ratio
+from gpudss.checks.spans import span
 
 # A marker is a window where the groups differ by this much, and by this many standard errors.
 _MARKER_DIFFERENCE, _MARKER_T, _LEAST_MARKERS = 0.15, 6.0, 5
@@ -13,6 +14,7 @@ _MARKER_DIFFERENCE, _MARKER_T, _LEAST_MARKERS = 0.15, 6.0, 5
 # that differ at all, or of the genome.
 _DIFFERING_T, _OF_DIFFERING, _OF_ALL = 4.0, 0.3, 0.04
 _SEARCHED = 20  # in a study up to this size, a swap hides the markers, so every swap is tried
+_MOST_COLUMNS = 3
 _APART = 3.5  # standard deviations
 _CLEARLY = 3  # a swap must give this many times the markers of the sheet's groups, and of any other swap
 
@@ -29,10 +31,27 @@ def misplaced(excerpt: Excerpt, rows: Indices, second: Mask, others: Floats, kno
     used = (weight >= ENOUGH).mean(0) >= 0.9
     if used.sum() < _LEAST_MARKERS:
         return rows[:0]
-    markers = _Markers(excerpt.level[rows][:, used], weight[:, used], others)
-    groups, stretch = second, excerpt.stretch[used]
-    if len(rows) <= _SEARCHED:
-        tried = [second, *(g for g in _swaps(second) if not any(_explains(codes[rows], g) for codes in known))]
+    level, weight, stretch = excerpt.level[rows][:, used], weight[:, used], excerpt.stretch[used]
+    known = [
+        codes
+        for column in known
+        if 2 <= (codes := np.unique(column[rows], return_inverse=True)[1]).max() + 1 <= len(rows) / 2
+    ]
+    # Persons and batches often differ by more than the groups, so those of the sheet are allowed for in turn.
+    crossed = [np.eye(codes.max() + 1)[codes] for codes in known if not _explains(codes, second)]
+    rank = 0
+    for extra in [others[:, :0], *crossed[:_MOST_COLUMNS]]:
+        markers = _Markers(level, weight, np.hstack([others, extra]))
+        if markers.rank != rank and (strays := _strays(markers, second, stretch, known)).any():
+            return rows[strays]
+        rank = rank or markers.rank
+    return rows[:0]
+
+
+def _strays(markers: "_Markers", second: Mask, stretch: Indices, known: Sequence[Indices]) -> Mask:
+    groups = second
+    if len(second) <= _SEARCHED:
+        tried = [second, *(g for g in _swaps(second) if not any(_explains(codes, g) for codes in known))]
         found = np.array([len(np.unique(stretch[markers.of(g)])) for g in tried])
         best = int(found.argmax())
         rivals = [found[k] for k, g in enumerate(tried) if _resemblance(g, tried[best]) < 0.6 or k == 0]
@@ -40,12 +59,12 @@ def misplaced(excerpt: Excerpt, rows: Indices, second: Mask, others: Floats, kno
     marker, differing = markers.of(groups), markers.of(groups, 0.0, _DIFFERING_T)
     enough = min(_OF_DIFFERING * differing.sum(), _OF_ALL * len(marker))
     if len(np.unique(stretch[marker])) < _LEAST_MARKERS or marker.sum() < enough:
-        return rows[:0]
+        return np.zeros_like(second)
     # How far each sample lies towards the other group, which is at 1.
     towards = markers.departures(groups, marker) * np.where(groups, -1, 1)
     # A stray stands apart from its group, even where that varies widely, as tumours of unequal purity do.
     spread = np.maximum(_spread(towards), np.where(groups, _spread(towards[groups]), _spread(towards[~groups])))
-    return rows[(groups ^ (towards > np.maximum(0.5, _APART * spread))) != second]
+    return (groups ^ (towards > np.maximum(0.5, _APART * spread))) != second
 
 
 def _spread(values: Floats) -> float:
@@ -55,7 +74,8 @@ def _spread(values: Floats) -> float:
 class _Markers:
     def __init__(self, level: Floats, weight: Floats, others: Floats) -> None:
         self._basis = span(others, scaled=True)
-        self._df = len(level) - self._basis.shape[1] - 1
+        self.rank = self._basis.shape[1]
+        self._df = len(level) - self.rank - 1
         self._level = self._without_others(level)
         self._squares = np.square(self._level).sum(0)
         mean = np.clip(level.mean(0), 0.05, 0.95)
@@ -97,5 +117,5 @@ def _resemblance(one: Mask, other: Mask) -> float:
 
 
 def _explains(codes: Indices, groups: Mask) -> bool:
-    """Whether a column with few values tells these groups apart."""
-    return not np.intersect1d(codes[groups], codes[~groups]).size and 2 * len(np.unique(codes)) <= len(codes)
+    """Whether a column tells these groups apart."""
+    return not set(codes[groups].tolist()) & set(codes[~groups].tolist())

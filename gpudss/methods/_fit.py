@@ -2,10 +2,11 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +19,12 @@ from gpudss.data.table import SiteTable, as_frame
 from gpudss.design.groupings import grouping_notes
 from gpudss.design.hypotheses import hypothesis
 from gpudss.design.model import Design, Hypothesis
-from gpudss.errors import InputError
+from gpudss.errors import DeviceError, InputError
 from gpudss.options import takes_options
 from gpudss.options.execution import Execution
 from gpudss.options.testing import Fitting, Relabelling
 from gpudss.regions.given import pooled_counts
+from gpudss.runtime.agreement import instead_of_the_gpu
 from gpudss.runtime.engine import Engine
 from gpudss.stats.fdr import false_discovery_rates
 
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Estimate = Literal["value", "error", "level"]
+_Answer = TypeVar("_Answer")
 NO_RANK = "a compared group has no reads, or too few samples have any"
 
 
@@ -48,6 +51,7 @@ class Findings:
     support: Mapping[str, Sequence[int]] = field(default_factory=dict)
     candidates: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    remarks: Sequence[str] = ()  # notes that call for no action
     sample_table: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
@@ -64,15 +68,31 @@ class Fit(ABC):
     ) -> None:  # fmt: skip
         self.design, self.counts, self.fitting, self.two_groups = design, counts, fitting, two_groups
         self._method, self.span, self._empty = method, fitting.window, 0
-        self.notes: list[str] = []
         self.cohort = Cohort.of(counts, fitting.control)
-        if fitting.pooled:
-            counts, self._empty = pooled_counts(counts, fitting, execution)
+        try:
+            self._start(execution)
+        except DeviceError as error:
+            self._start(*instead_of_the_gpu(error, execution))
+
+    def _start(self, execution: Execution, *notes: str) -> None:
+        counts, self.notes = self.counts, list(notes)
+        if self.fitting.pooled:
+            counts, self._empty = pooled_counts(counts, self.fitting, execution)
         self.engine = Engine(counts.sites, counts.cells, len(counts.samples), execution)
         log.info("Running on %s.", self.engine.device_name)
         self._fit()
         for note in self.notes:
             log.warning("%s", note)
+
+    def _surely(self, work: Callable[[], _Answer]) -> _Answer:
+        """If a GPU that nobody asked for fails, the fit and the work are done again on the CPU."""
+        try:
+            return work()
+        except DeviceError as error:
+            again = instead_of_the_gpu(error, self.engine.execution)
+        self.engine.close()
+        self._start(*again)
+        return work()
 
     @classmethod
     @abstractmethod
@@ -105,6 +125,9 @@ class Fit(ABC):
     def ask(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Result:
         """`test`, for a hypothesis that is already made."""
         self._method.check_options(self.fitting, relabelling)
+        return self._surely(partial(self._answer, hypothesis, relabelling))
+
+    def _answer(self, hypothesis: Hypothesis, relabelling: Relabelling) -> Result:
         checked = review(self.cohort, self.design.matrix, hypothesis)
         for note in checked.notes:
             log.warning("%s", note)
@@ -112,15 +135,20 @@ class Fit(ABC):
         adjusted, significant = false_discovery_rates(engine, found.columns[pval])
         columns = list(found.columns.items())
         columns.insert(list(found.columns).index(pval) + 1, (fdr, adjusted))
+        table = SiteTable(engine.sites, engine.delivered(dict(columns)), self.untested_rows, pval, fdr)
         tested = len(engine.sites) - int(sum(found.dropped.values()))
         dropped = {why: int(n) for why, n in {"no site in the region": self._empty, **found.dropped}.items() if n}
         notes = [*grouping_notes(self.design, hypothesis, self.counts.covariates), *found.notes]
         if not tested:
             reasons = "; ".join(f"{why}: {count:,}" for why, count in dropped.items()) or "there are none"
             notes.append(f"No {engine.sites.noun[:-1]} passed, so nothing was tested ({reasons}).")
+        for remark in found.remarks:
+            log.info("%s", remark)
         for note in notes:
             log.warning("%s", note)
         given = {name: value for name in ("cells", "purity", "control") if (value := getattr(self.fitting, name))}
+        if isinstance(self.fitting.regions, str | PathLike):
+            given["regions"] = str(self.fitting.regions)
         details = {
             "settings": {"span": self.span, "tiles": self.fitting.tiles, **given, **found.settings},
             "device": engine.device_name,
@@ -129,10 +157,10 @@ class Fit(ABC):
             **found.details,
         }
         return Result(
-            SiteTable(engine.sites, dict(columns), self.untested_rows, pval, fdr), self.fitting.method,
+            table, self.fitting.method,
             _question(self.design.samples, hypothesis, found.support),
             Tally(tested + sum(dropped.values()), tested, significant, dropped), self.counts, found.candidates,
-            {**checked.columns, **found.sample_table}, (*checked.notes, *self.notes, *notes),
+            {**checked.columns, **found.sample_table}, (*checked.notes, *self.notes, *notes, *found.remarks),
             details, dict(engine.seconds),
             replace(engine.execution, device="auto", scheduler=None, progress=None),
         )  # fmt: skip
@@ -154,7 +182,8 @@ class Fit(ABC):
 
     def _frame(self, rows: NDArray[np.float64], names: Sequence[str], kind: Estimate) -> "pd.DataFrame":
         sites = self.engine.sites
-        table = SiteTable(sites, {f"mu{k}": values for k, values in enumerate(self._estimate(rows, kind))})
+        estimates = self._surely(partial(self._estimate, rows, kind))
+        table = SiteTable(sites, {f"mu{k}": values for k, values in enumerate(estimates)})
         frame = as_frame(table.rows(0, len(sites)), sites.chromosomes)
         return frame.set_axis([*frame.columns[: -len(names)], *names], axis=1)
 
@@ -162,7 +191,8 @@ class Fit(ABC):
 def _describe_design(design: Design) -> dict[str, Any]:
     factors = {name: list(levels) for name, levels in design.factors.items()}
     return {"formula": design.formula, "columns": list(design.columns), "factors": factors,
-            "continuous": list(design.continuous), "grouping": design.grouping and design.grouping.name}  # fmt: skip
+            "continuous": list(design.continuous), "grouping": design.grouping and design.grouping.name,
+            "on_levels": design.on_levels}  # fmt: skip
 
 
 def _question(samples: Sequence[str], hypothesis: Hypothesis, support: Mapping[str, Sequence[int]]) -> Question:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpudss.checks.excerpt import Floats, Mask, ratio, span
+from gpudss.checks.excerpt import Floats, Mask, ratio
 from gpudss.checks.review import Cohort
+from gpudss.checks.spans import span, untested
 from gpudss.checks.wording import listed, percent
 from gpudss.design.model import Design, Grouping, Hypothesis
 from gpudss.design.nuisance import adjusted_for
 from gpudss.errors import InputError
-from gpudss.methods.calibrated.hidden import MOST_FACTORS, Factors, Model, Shift, find_factors
+from gpudss.methods.calibrated.hidden import MOST_FACTORS, Model, Shift, find_factors
 from gpudss.options.testing import Fitting
 
 _SPARE_DF = 2  # that factors which are asked for by number must leave
@@ -25,9 +26,13 @@ class Adjustment:
     left_out: Sequence[int] = ()  # the controls' chromosome numbers
     sex_linked: Sequence[int] = ()  # those on which the design's sex counts
     sample_table: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    notes: Sequence[str] = ()
-    shift: Shift | None = None  # where the whole genome differs
+    notes: Sequence[str] = ()  # what the user must weigh
+    remarks: Sequence[str] = ()  # what was done in the ordinary course
+    shift: Shift | None = None  # where much of the genome differs, or one sample is compared with others
     persons: Grouping | None = None  # where the shift is among persons, whose samples are pooled
+
+    def remarking(self, remark: str) -> "Adjustment":
+        return replace(self, remarks=[*self.remarks, remark])
 
     def marks(self, y: Floats, m: Floats) -> dict[str, Mask]:
         """Further columns for regions with `y` methylated of `m` reads, each (samples, regions)."""
@@ -44,7 +49,7 @@ def adjust(cohort: Cohort, design: Design, hypothesis: Hypothesis | None, fittin
             note = f"The controls have too few reads to show failed conversion. {left_out}"
         else:
             note = f"Conversion failed at {conversion.describe()}. Levels are corrected for it, and {left_out}"
-        found = replace(found, notes=[note])
+        found = found.remarking(note)
     if hypothesis is not None and fitting.hidden != 0:
         found = _with_factors(found, cohort, hypothesis, fitting)
     return _with_sex(found, cohort, hypothesis)
@@ -55,15 +60,12 @@ def _with_sex(found: Adjustment, cohort: Cohort, hypothesis: Hypothesis | None) 
         return found
     female, numbers = np.nan_to_num(sexes.female, nan=0.5), np.flatnonzero(sexes.chromosomes).tolist()
     where = listed([cohort.counts.sites.chromosomes[number] for number in numbers])
-    mixed = f"By {where}, {sexes.labels.count('F')} of the samples are female and {sexes.labels.count('M')} male."
+    mixed = f"By {where}, the samples are {sexes.labels.count('F')} female and {sexes.labels.count('M')} male."
     design = adjusted_for(found.design, sex=female)
     if design.sex is not None:
-        return replace(
-            found, design=design, sex_linked=numbers, notes=[*found.notes, f"{mixed} The test allows for sex there."]
-        )
+        return replace(found, design=design, sex_linked=numbers).remarking(f"{mixed} The test allows for sex there.")
     if hypothesis is not None:
-        untested = np.linalg.qr(hypothesis.contrast, mode="complete").Q[:, hypothesis.contrast.shape[1] :]
-        others = span(design.matrix @ untested)
+        others = span(untested(design.matrix, hypothesis.contrast))
         if not np.allclose(others @ (others.T @ female), female, atol=1e-6):
             note = f"{mixed} Sex cannot be told from what is tested, so regions there may be differences of sex."
             return replace(found, notes=[*found.notes, note])
@@ -90,15 +92,26 @@ def _with_factors(found: Adjustment, cohort: Cohort, hypothesis: Hypothesis, fit
     if factors is None:
         return replace(found, notes=[*found.notes, *["Too few sites have reads to find hidden factors."] * bool(count)])
     scores = factors.scores if persons is None else factors.scores[persons.codes]
+    held_back = ~factors.adjusted & ~factors.real
     table = {
         f"{name}{k}": column.tolist()
-        for name, which in (("hidden", factors.adjusted), ("global", ~factors.adjusted))
+        for name, which in (("hidden", factors.adjusted), ("global", factors.real), ("unadjusted", held_back))
         for k, column in enumerate(scores[:, which].T, 1)
     }
     design = adjusted_for(design, hidden=scores[:, factors.adjusted]) if factors.adjusted.any() else design
-    alone = [design.samples[rows[0]] for rows in hypothesis.groups if len(rows) == 1]
-    notes = [*found.notes, *_said(factors, alone, marked=not fitting.pooled)]
-    return replace(found, design=design, sample_table=table, notes=notes, shift=factors.shift, persons=persons)
+    found = replace(found, design=design, sample_table=table, shift=factors.shift, persons=persons)
+    if factors.adjusted.any():
+        found = found.remarking(_allowed_for(factors.shares[factors.adjusted]))
+    if factors.throughout:
+        alone = [design.samples[rows[0]] for rows in hypothesis.groups if len(rows) == 1]
+        who = f"{alone[0]} differs from the others" if len(alone) == 1 else "The tested difference runs"
+        note = (
+            f"{who} across much of the genome, by more than chance explains. That may be real, as in a tumour, or come "
+            "from cell composition or a batch. It is left in."
+        )
+        marked = "" if fitting.pooled else " The column beyond.shift marks the regions that go beyond it."
+        found = replace(found, notes=[*found.notes, note + marked])
+    return found
 
 
 def _by_person(level: Floats, weight: Floats, persons: Grouping | None) -> tuple[Floats, Floats]:
@@ -108,22 +121,11 @@ def _by_person(level: Floats, weight: Floats, persons: Grouping | None) -> tuple
     return ratio(persons.means(level * weight), mean_weight), mean_weight * persons.sizes[:, None]
 
 
-def _said(factors: Factors, alone: Sequence[str], *, marked: bool) -> list[str]:
-    """`alone` names the samples that are a group by themselves."""
-    notes = []
-    if count := int(factors.adjusted.sum()):
-        which = "1 hidden factor, such as" if count == 1 else f"{count} hidden factors, such as"
-        notes.append(
-            f"The test allows for {which} cell composition or a batch, with "
-            f"{percent(factors.shares[factors.adjusted].sum())} of the unexplained variance. Chance explains how "
-            f"{'it' if count == 1 else 'they'} fell. --hidden 0 turns this off."
-        )
-    if factors.shift is not None:
-        who = f"{alone[0]} differs from the others" if len(alone) == 1 else "What is tested goes with a difference"
-        notes.append(
-            f"{who} across much of the genome, by more than chance explains. It may be a tumour's, or come from cell "
-            "composition or a batch. It is left in."
-            + " The column beyond.shift marks the regions that go beyond it."
-            * marked
-        )
-    return notes
+def _allowed_for(shares: Floats) -> str:
+    which, follow = (
+        ("1 hidden factor", "It follows") if len(shares) == 1 else (f"{len(shares)} hidden factors", "They follow")
+    )
+    return (
+        f"The test allows for {which}, such as cell composition or a batch, with {percent(shares.sum())} of the "
+        f"unexplained variance. {follow} what is tested no more than chance would. --hidden 0 turns this off."
+    )

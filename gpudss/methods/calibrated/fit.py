@@ -151,7 +151,9 @@ class CalibratedFit(Fit):
             "hidden": self.fitting.hidden,
             "on_levels": self.design.on_levels,
         }
-        return Findings(columns, dropped, settings, details, groups, candidates, notes, adjustment.sample_table)
+        return Findings(
+            columns, dropped, settings, details, groups, candidates, notes, adjustment.remarks, adjustment.sample_table
+        )
 
     def _scanner(self, table: _Table, survey: Survey, question: Question) -> Scanner:
         with self.engine.timed("prior"):

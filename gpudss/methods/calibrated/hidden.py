@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio, span
+from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio
+from gpudss.checks.spans import span, untested
 
 LEAST_DF, MOST_FACTORS, LEAST_WINDOWS = 4, 10, 200
 _STRONG = 1.2  # times the power that noise alone would give a factor
@@ -14,7 +15,8 @@ LARGE = 0.04  # the root mean square difference in level that makes a shift a la
 _TUKEY, _MAD, _ROUNDS = 4.685, 0.6745, 20
 # Most windows of a genome that differs throughout have twice the difference that chance gives, and this much in level.
 _GENOME_WIDE, _SLIGHT = 2.0, 0.005
-_EQUALISING, _MOST_UNEQUAL = 5, 30
+_GENOME_WIDE_ALONE = 1.1  # a sample that is a group by itself has no replicate to show that it is noisy
+_LET_IN, _MOST_UNEQUAL = (0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 4, MOST_FACTORS), 30
 _KNOTS = np.linspace(0, 1, 6)
 
 
@@ -44,8 +46,7 @@ class Model:
     @classmethod
     def of(cls, matrix: Floats, contrast: Floats, *, on_levels: bool = False) -> "Model":
         """The matrix need not have full rank."""
-        others = matrix @ np.linalg.qr(contrast, mode="complete").Q[:, contrast.shape[1] :]
-        others, tested = (span(columns) for columns in (others, matrix @ contrast))
+        others, tested = span(untested(matrix, contrast)), span(matrix @ contrast)
         tested = span(tested - others @ (others.T @ tested), scaled=True)
         return cls(np.ones((len(matrix), 1)), np.hstack([others, tested]), tested.shape[1], on_levels)
 
@@ -61,6 +62,18 @@ class Model:
     def df(self) -> int:
         return self.whole.shape[0] - self.whole.shape[1]
 
+    @property
+    def tests_one_sample(self) -> bool:
+        """Whether a sample without a replicate is compared, as a patient is with a panel."""
+        return bool(np.abs(self.tested[np.square(self.whole).sum(1) > 1 - 1e-9]).max(initial=0) > 1e-6)
+
+    def residual(self, columns: Floats) -> Floats:
+        return columns - self.whole @ (self.whole.T @ columns)
+
+    def odds(self, scores: Floats) -> Floats:
+        """Each column's tested sum of squares over its residual one."""
+        return ratio(np.square(self.tested.T @ scores).sum(0), np.square(self.residual(scores)).sum(0))
+
     def part(self, level: Floats, weight: Floats, floor: float | None = None) -> Parts:
         """`floor` is added to each variance before scaling; by default it is their median."""
         mean, pull = level.mean(0), 1 + ratio(0.8, weight.mean(0))
@@ -69,8 +82,8 @@ class Model:
             # A cell with few reads takes the design's value. The window's mean would make a factor of the depth.
             seen = z
             for _ in range(5):
-                z = seen + (1 - trust) * (self.whole @ (self.whole.T @ z) - seen)
-        residual = z - self.whole @ (self.whole.T @ z)
+                z = seen + (1 - trust) * (z - self.residual(z) - seen)
+        residual = self.residual(z)
         variance = np.square(residual).sum(0) / self.df
         scale = np.sqrt(variance + (max(float(np.median(variance)), 1e-12) if floor is None else floor))
         slope = scale if self.on_levels else scale * np.sqrt(mean * (1 - mean))
@@ -104,6 +117,7 @@ class Factors(NamedTuple):
     shares: Floats  # of the variance that the design leaves
     real: Mask  # part of the tested difference
     adjusted: Mask
+    throughout: bool  # whether much of the genome differs, by more than chance explains
     shift: Shift | None
 
 
@@ -117,56 +131,67 @@ def find_factors(level: Floats, weight: Floats, model: Model, count: int | None 
     used, spare = present >= min(0.9 * len(level), usual), model.df - len(level) + usual
     if used.sum() < LEAST_WINDOWS:
         return None
-    model, parts = _equalised(level[:, used], weight[:, used], model)
+    level, weight, plain = level[:, used], weight[:, used], model
+    model, strong = _equalised(level, weight, model, spare)
+    parts = model.part(level, weight)
     powers, directions = _components(parts.residual, model.df)
-    if count is None:
-        count = _strong(powers, parts.residual.shape[1], model.df, spare)
-    count = min(count, max(len(powers) - 1, 0))
+    count = min(strong if count is None else count, max(len(powers) - 1, 0))
     directions, power = directions[:, :count], powers[:count]
     loadings = directions.T @ parts.residual
     # A factor is more methylation on the whole, so that its sign is the same in any order of the samples.
     signs = np.where(loadings.sum(1) < 0, -1, 1)
     directions, loadings = directions * signs, loadings * signs[:, None]
     imbalance, _ = _robust_fit(parts.effect, loadings)
+    scores, uneven = directions / model.gain, model.tested @ imbalance / model.gain
     # Noise in the loadings pulls the imbalance towards 0. That suits a covariate, but would hide a large difference.
-    noise = np.median(powers[count:]) if len(powers) else 0.0
-    odds = np.square(imbalance / np.maximum(1 - ratio(noise, power), 1 / 3)).sum(0)
-    size = np.ptp(model.tested @ imbalance / model.gain, axis=0) * np.sqrt(np.square(loadings * parts.slope).mean(1))
-    large = (size >= LARGE) & (odds >= 1)
-    real = large | (_chance(np.square(imbalance).sum(0), model) < _BEYOND_CHANCE)
+    reliability = np.maximum(1 - ratio(np.median(powers[count:]) if count else 0.0, power), 1 / 3)
+    size = np.ptp(uneven, axis=0) * np.sqrt(np.square(loadings * parts.slope).mean(1))
+    large = (size >= LARGE) & (plain.odds(scores + uneven / reliability) >= 1)
+    scores += uneven
+    real = large | (_chance(plain.odds(scores), plain) < _BEYOND_CHANCE)
     # Beside a large real difference, the other factors' imbalance cannot be told from parts of it.
     adjusted = ~real & ~large.any()
-    scores = (directions + model.tested @ imbalance) / model.gain
-    scores = ratio(scores - scores.mean(0), scores.std(0))
+    throughout = bool(real.any()) or _differs_throughout(parts, directions, imbalance, model)
     shift = None
-    if real.any() or _differs_throughout(parts, directions[:, adjusted], imbalance[:, adjusted], model):
+    if throughout or model.tests_one_sample:
         floor = float(np.median(parts.scale**2 - parts.variance))
         shift = Shift(model, directions, floor, *_robust_fit(parts.effect, _trend_terms(parts, directions)))
-    return Factors(scores, ratio(power, powers.sum()), real, adjusted, shift)
+    scores = ratio(scores - scores.mean(0), scores.std(0))
+    return Factors(scores, ratio(power, powers.sum()), real, adjusted, throughout, shift)
 
 
-def _equalised(level: Floats, weight: Floats, model: Model) -> tuple[Model, Parts]:
-    """The model under which every sample's residuals are as large as its leverage leads one to expect.
+def _equalised(level: Floats, weight: Floats, model: Model, spare: int) -> tuple[Model, int]:
+    """The model under which the samples are equally noisy, beside the strong factors; and how many those are.
 
     A factor is what samples share. Otherwise the noise of a variable group would pass for factors, and adjusting for
-    them would leave only the quiet group to show the variance.
+    them would leave only the quiet group to show the variance. So at first all of a sample's variance counts as its own
+    noise, and factors are let in one after another.
     """
     worth = np.maximum(ratio(weight.sum(1), (weight > 0).sum(1)), 1e-3)
-    start = worth = worth / worth.mean()
-    for _ in range(_EQUALISING):
-        model = model.weighed(worth)
-        parts = model.part(level, weight)
-        seen, expected = np.square(parts.residual).mean(1), 1 - np.square(model.whole).sum(1)
-        seen = ratio(seen * model.df, seen.sum())
-        worth = np.clip(worth * (expected + 0.01) / (seen + 0.01), start / _MOST_UNEQUAL, start * _MOST_UNEQUAL)
-    return model, parts
+    least, most, model = worth / _MOST_UNEQUAL, worth * _MOST_UNEQUAL, model.weighed(worth)
+    residual, count = model.part(level, weight).residual, 0
+    if len(residual) < residual.shape[1]:  # the same products of samples, from fewer columns
+        powers, directions = _components(residual, model.df)
+        residual = directions * np.sqrt(powers)
+    for allowed in _LET_IN:
+        own = np.square(residual).sum(1)
+        if allowed:
+            powers, directions = _components(residual, model.df)
+            if not (count := min(_strong(powers, level.shape[1], model.df, spare), allowed)):
+                break
+            own -= np.square(directions[:, :count]) @ (powers[:count] - powers[count:].mean())
+        expected = 1 - np.square(model.whole).sum(1)
+        worth = np.clip(worth * (expected + 0.01) / (ratio(own * model.df, own.sum()) + 0.01), least, most)
+        model, before = model.weighed(worth), model
+        residual = model.residual(residual * (model.gain / before.gain))
+    return model, count
 
 
 def _components(residual: Floats, df: int) -> tuple[Floats, Floats]:
     """Squared singular values, from the largest and without the zeros, and their left vectors."""
     tall = residual.shape[0] > residual.shape[1]
     powers, vectors = np.linalg.eigh(residual.T @ residual if tall else residual @ residual.T)
-    rank = min(df, int((powers > 1e-9 * powers[-1]).sum()))
+    rank = min(df, int((powers > 1e-9 * powers.max(initial=0)).sum()))
     powers, vectors = powers[::-1][:rank], vectors[:, ::-1][:, :rank]
     return powers, residual @ vectors / np.sqrt(powers) if tall else vectors
 
@@ -209,5 +234,6 @@ def _differs_throughout(parts: Parts, directions: Floats, imbalance: Floats, mod
     spread = np.ptp(model.tested @ left / model.gain, axis=0) * parts.slope
     effect = np.square(left).mean(0) / (1 + np.square(imbalance).sum() / tested)
     variance = np.square(parts.residual - directions @ loadings).sum(0) / df
-    beyond_chance = effect > _GENOME_WIDE**2 * special.fdtri(tested, df, 0.5) * variance
-    return bool(np.mean(beyond_chance & (spread >= _SLIGHT)) > 0.5)
+    times = _GENOME_WIDE_ALONE if model.tests_one_sample else _GENOME_WIDE
+    beyond_chance = effect > times**2 * special.fdtri(tested, df, 0.5) * variance
+    return bool(beyond_chance.mean() > 0.5 + 1 / np.sqrt(len(effect)) and np.median(spread) >= _SLIGHT)
