@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from gpudss.cli.limits import fit_address_space, out_of_address_space
+from gpudss.cli.limits import address_space, fit_address_space, out_of_address_space
 from gpudss.errors import GpudssError
 from gpudss.io.stopping import handling, stop
 
@@ -60,5 +60,10 @@ def program() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # once `main` has ended, there is nothing left to tidy
     try:
         main()
+    except SystemExit as ended:
+        if isinstance(ended.code, str) and address_space():  # a library that half loaded can crash as Python ends
+            print(ended.code, file=sys.stderr, flush=True)
+            os._exit(1)
+        raise
     finally:
         gc.freeze()

@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import subprocess
+import sys
 import tempfile
 import uuid
 
@@ -164,3 +166,20 @@ def test_a_store_in_a_bucket(sheet, out):
 def test_an_unknown_scheme_is_refused(sheet, here):
     assert "install its fsspec package" in command("run", sheet, *AB, "--out", "nosuch://bucket/results")
     assert not list(here.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [("run", *AB), ("import",)])
+def test_a_signal_leaves_nothing_in_the_bucket(sheet, out, here, words):
+    script = (
+        "import os, s3fs; from gpudss.cli.main import program; call, puts = s3fs.S3FileSystem._call_s3, []\n"
+        "def counting(fs, method, *rest, **named):\n"
+        "    puts.extend([method] * (method == 'put_object'))\n"
+        "    len(puts) == 8 and method == 'put_object' and os.kill(os.getpid(), 15)\n"
+        "    return call(fs, method, *rest, **named)\n"
+        "s3fs.S3FileSystem._call_s3 = counting; program()"
+    )
+    words = [sys.executable, "-c", script, *words, sheet, "--out", out]
+    ended = subprocess.run(words, env=os.environ | {"TMPDIR": str(here)}, capture_output=True, text=True)
+    assert ended.returncode == 143 and "Traceback" not in ended.stderr
+    assert (objects(out), list(here.iterdir())) == ({}, [])
