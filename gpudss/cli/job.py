@@ -1,9 +1,11 @@
 """From files to run folders. Everything that can be checked is checked before any count is read."""
 
+import logging
 import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ from gpudss.options.testing import Fitting, Relabelling
 from gpudss.options.thresholds import Thresholds
 from gpudss.regions.given import as_intervals
 
+log = logging.getLogger(__name__)
 _FILES = {"BED", "SHEET", "FASTA"}  # what the help calls the value of an option that names a file
 
 
@@ -78,8 +81,11 @@ def run_job(job: Job) -> Destination:
         for name in chosen:
             store, like = str(job.source) if every[name].cells.portable else None, None
             with closing(_results(job, plans, every.pop(name))) as results:
-                for result in results:
-                    (stage, place), result.seconds["read"] = next(targets), seconds
+                for stage, place in islice(targets, len(tests)):
+                    if len(names) > 1:
+                        log.info("Testing for %s:", place)
+                    result = next(results)
+                    result.seconds["read"] = seconds
                     stage_run(result, job.thresholds, stage, place, table, entries=entries, store=store, like=like)
                     like = stage
                     del result

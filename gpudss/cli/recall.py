@@ -51,6 +51,8 @@ def call_again(
         if read_record(run.place) != run.record:
             raise run.place.error("was changed by another command just now. Give this one again.")
         record = about_the_run(run.record)
+        if not in_place:
+            record.pop("run", None)  # the copy is not one of several tests
         sums = _carried(run, exports, None if in_place else stage)
         record["additions"] = {name: how for name, how in tracks.items() if name in sums}
         if run.is_first_format:

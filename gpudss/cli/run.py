@@ -28,7 +28,8 @@ def run(
     out: Annotated[str, Option(metavar="DIR", help="The folder for the results, or a URL such as s3://bucket/results.")],
     source: Annotated[str | None, Argument(
         metavar="[SHEET]", show_default=False,
-        help="A sample sheet with columns sample, path and any covariates; or a store from gpudss import.")] = None,
+        help="A sample sheet with columns sample, path and any covariates; a store from gpudss import; or a BSseq "
+        "object that R saved (.rds, .rda).")] = None,
     compare: Annotated[list[str] | None, _several(
         "COLUMN [A B]", "Test level A minus level B of a column, or every pair of its levels.")] = None,
     group1: Annotated[list[Path] | None, _several("FILE...", "With no sheet: group 1's count files.")] = None,

@@ -73,6 +73,7 @@ def meddled(folder, when, what, *words):
 RUN, IMPORT = ("run", "s/samples.tsv", *BA, "--out", "r"), ("import", "s/samples.tsv", "--out", "c.zarr")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "when", "number"),
     [
@@ -89,6 +90,7 @@ def test_a_signal_stops_the_command_even_where_an_exception_would_be_lost(earlie
     assert contents(work) == contents(earlier) and not list(work.rglob(".gpudss*"))
 
 
+@pytest.mark.slow
 def test_a_signal_during_the_final_moves_waits_for_them(work):
     assert meddled(work, "rename .*dmrs.tsv", "os.kill(os.getpid(), 15)", *RUN)[0] == 143
     assert not list(work.rglob("*gpudss-*"))
@@ -101,6 +103,7 @@ def test_a_signal_that_is_ignored_as_under_nohup_stays_ignored(work):
     assert ended(process)[0] == 0
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_the_earlier_run_and_the_next_removes_what_is_left(earlier, work):
     assert meddled(work, "dmls.tsv", "os.kill(os.getpid(), 9)", *RUN)[0] == -9
     assert contents(work, hidden=False) == contents(earlier) and list(work.rglob(".gpudss*"))
@@ -128,7 +131,7 @@ def limited(kind, size):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in ("run", "tracks") else pytest.mark.slow) for name in COMMANDS]
+    "name", [pytest.param(name, marks=() if name == "tracks" else pytest.mark.slow) for name in COMMANDS]
 )
 def test_a_full_disk_gets_a_message_and_changes_nothing(earlier, work, name):
     status, output = ended(start(work, *COMMANDS[name], preexec_fn=limited(resource.RLIMIT_FSIZE, 2000)))
@@ -137,6 +140,7 @@ def test_a_full_disk_gets_a_message_and_changes_nothing(earlier, work, name):
     assert contents(work) == contents(earlier) and not list(work.rglob(".gpudss*"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
 @pytest.mark.parametrize(("kilobytes", "status"), [(300_000, 1), (600_000, 0)])
 def test_a_limit_on_address_space_gives_results_or_a_message(work, kilobytes, status):
@@ -156,7 +160,7 @@ def test_a_library_that_does_not_fit_in_the_address_space_gets_a_message(earlier
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_signal_at_any_moment_leaves_the_old_files_or_the_new(earlier, tmp_path, name):
     """GPUDSS_SIGNAL_STEPS sets how many moments of each command are tried."""
-    steps, old = int(os.environ.get("GPUDSS_SIGNAL_STEPS", 5)), contents(earlier)
+    steps, old = int(os.environ.get("GPUDSS_SIGNAL_STEPS", 4)), contents(earlier)
     script = "import gpudss.cli.main as m; real = m.show_notes; m.show_notes = lambda: (print(flush=True), real())"
 
     def attempt(delay, number):

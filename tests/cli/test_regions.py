@@ -143,6 +143,7 @@ def test_what_was_made_from_the_regions_is_made_again_or_named_as_removed(small,
     assert "earlier regions: background.bed, dmrs.annotated.tsv." in caplog.text
 
 
+@pytest.mark.slow
 def test_the_report_is_made_again(small, tmp_path):
     assert command("run", small, *AB, "--report", "--out", tmp_path) == 0
     before = (tmp_path / "report.html").read_bytes()

@@ -124,7 +124,3 @@ class SavedRun:
             missing = {name: ["NA"] for name in names if name not in text}
             numbers = {name: schema.column(name).dtype for name in missing}
             return pd.read_csv(path, sep="\t", dtype=text | numbers, keep_default_na=False, na_values=missing)
-
-
-def check_folder(folder: Path, table: str | None) -> None:
-    """`write_run` makes the checks."""

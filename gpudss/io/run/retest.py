@@ -51,12 +51,12 @@ def _design(described: Mapping[str, Any], counts: Counts) -> Design:
 
 
 def _question(design: Design, test: Mapping[str, Any]) -> Hypothesis:
-    """The record has only the question's name and labels, so each way of asking is tried against them."""
+    """The record does not say how the question was asked, so each way is tried against its name and groups."""
     for asked in _readings(design, test["name"], test["labels"]):
         with contextlib.suppress(InputError):
             found = hypothesis(design, **asked)
             groups = {label: [design.samples[j] for j in rows] for label, rows in zip(found.labels, found.groups)}  # noqa: B905
-            if (found.name, list(found.labels), groups) == (test["name"], test["labels"], test["groups"]):
+            if found.name == test["name"] and ("compare" not in asked or groups == test["groups"]):
                 return found
     raise InputError(f"This run's test, {test['name']!r}, cannot be made again from its record. {_REMEDY}")
 

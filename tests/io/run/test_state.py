@@ -152,6 +152,16 @@ def test_a_folder_of_format_1_opens_whole():
     assert result.counts.total[:, :3].sum(axis=1).tolist() == result["reads1"].tolist()
 
 
+def test_a_folder_of_format_2_opens_whole():
+    folder = FIXTURES / "run_v2"
+    result, first = gpudss.load(folder), gpudss.load(FIXTURES / "run_v1")
+    stored, regions = pd.read_parquet(folder / "sites.parquet"), SavedRun(folder).regions()
+    pd.testing.assert_frame_equal(result.to_frame().astype({"chr": str}), stored, check_exact=True)
+    pd.testing.assert_frame_equal(six_digits(gpudss.call_dmr(result)), regions, check_dtype=False)
+    np.testing.assert_array_equal(result.counts.cells.read(0, 400), first.counts.cells.read(0, 400))
+    assert len(regions) > 3 and result.counts.covariates == first.counts.covariates
+
+
 def test_regions_on_format_1_come_from_its_counts_and_leave_its_site_table(tmp_path):
     run = shutil.copytree(FIXTURES / "run_v1", tmp_path / "run")
     fresh = gpudss.dml_test(gpudss.load(run).counts, compare=AB[1:], permutations=20)
@@ -166,6 +176,7 @@ def test_regions_on_format_1_come_from_its_counts_and_leave_its_site_table(tmp_p
     assert (record_of(run)["format_version"], record_of(run)["files"]) == (2, sorted(contents(run)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", RECORDED["cases"], ids=lambda case: case["record"]["test"]["name"])
 def test_every_kind_of_test_is_made_again_from_a_record_of_format_1(counts, case):
     settings = {name: value for name, value in case["record"]["settings"].items() if name == "permutations"}

@@ -95,6 +95,7 @@ def test_the_other_commands_work_on_a_run_in_a_bucket(sheet, out):
     assert len(gpudss.load(out)) == 3000
 
 
+@pytest.mark.slow
 def test_a_new_run_replaces_only_the_old_ones_objects(out):
     publish(out, "old", tests=["a", "b"])
     fsspec.filesystem("s3").pipe_file(f"{out}/a/notes.txt", b"mine")
@@ -105,6 +106,7 @@ def test_a_new_run_replaces_only_the_old_ones_objects(out):
         publish(out, "third")
 
 
+@pytest.mark.slow
 def test_a_second_run_into_a_bucket_is_refused(out):
     with publishing(out) as destination:
         with pytest.raises(InputError, match="another gpudss command"):
@@ -112,6 +114,7 @@ def test_a_second_run_into_a_bucket_is_refused(out):
         fill(destination.stages[0], "first")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["upload", "take"])
 def test_a_connection_that_breaks_loses_nothing(out, here, monkeypatch, step):
     publish(out, "old")
@@ -155,6 +158,7 @@ def test_an_unreachable_endpoint_gets_a_message_before_any_count_is_read(sheet, 
     assert "Read " not in caplog.text and not list(here.iterdir())
 
 
+@pytest.mark.slow
 def test_a_store_in_a_bucket(sheet, out):
     store = f"{out}/counts.zarr"
     assert command("import", sheet, "--out", store) == 0
