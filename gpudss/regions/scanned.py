@@ -73,7 +73,7 @@ class ScanCaller(Caller):
 
 
 def _merged(found: Rows, sites: Sites, distance: int) -> Rows:
-    """Neighbours in one direction as one row, whose levels and margin are their means over its sites."""
+    """Neighbours in one direction as one row, whose levels and margin are their means, weighted by their sites."""
     apart = sites.keys_at(found["first"][1:]) - sites.keys_at(found["stop"][:-1] - 1) > distance
     starts = np.flatnonzero(np.r_[True, apart | ~agree(found["direction"])])
 
@@ -86,7 +86,9 @@ def _merged(found: Rows, sites: Sites, distance: int) -> Rows:
             return np.maximum.reduceat(values, starts)
         return np.minimum.reduceat(values, starts) if name == "q" else values[..., starts]
 
-    return {name: combined(name, values) for name, values in found.items()}
+    merged = {name: combined(name, values) for name, values in found.items()}
+    merged["sites"] += merged["stop"] - merged["first"] - np.add.reduceat(found["stop"] - found["first"], starts)
+    return merged
 
 
 def _support(result: Result) -> list[str]:

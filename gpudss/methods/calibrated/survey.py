@@ -25,11 +25,11 @@ _CELLS, _UNITS = 1 << 19, (1 << 13, 1 << 16)  # with more samples the priors mat
 _RANGE = 512
 _KNOWN = 1.0, 1e9  # a prior that leaves a variance as the reads give it
 _SMALL_WINDOW, _ENOUGH_WINDOWS = 8, 1000
-_FEW_DF = 3  # residual degrees of freedom; with fewer, samples cannot be told apart from their groups
+_WEIGHED_DF, _INFLATED_DF = 3, 12  # samples are weighed from the first of these, and labellings scaled up to the second
 # The least standard errors, on the arcsine scale: with replicates, against the bulk of windows, and with neither.
 _LEAST_ERROR, _BULK_ERROR, _LONE_ERROR = 0.03, 0.05, 0.08
 _LARGE_EFFECT, _WIDESPREAD = 0.6, 0.18  # two people differ by this much in a smaller share of windows than this
-_REAL_EXCESS, _MOST_INFLATION = 1.4, 3.0
+_REAL_EXCESS, _MOST_INFLATION = 1.22, 3.0
 
 
 class Surveyed(NamedTuple):
@@ -82,14 +82,14 @@ class Survey:
 
     def weighed(self, model: Model, units: Surveyed) -> Model:
         """The model with a weight for each sample, if there are enough samples to tell which are the noisy ones."""
-        if _very_few(model):
+        if _spare_samples(model) < _WEIGHED_DF:
             return model
         return model.weighed(units.reads.take(self._order), units.share[self._order])
 
 
-def _very_few(model: Model) -> bool:
+def _spare_samples(model: Model) -> int:
     samples, columns = model.design.matrix.shape
-    return samples - columns < _FEW_DF
+    return int(samples - columns)
 
 
 def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False, scatter: bool = False) -> Priors:
@@ -150,11 +150,11 @@ def _squared_effects(model: Model, question: Question, units: Surveyed) -> tuple
 
 
 def _inflation(model: Model, question: Question, priors: Priors, units: Surveyed) -> Floats | None:
-    """Among very few samples, something unrecorded often lines up with one labelling and raises all of its statistics.
+    """Among few samples, something unrecorded often lines up with one labelling and raises all of its statistics.
 
-    Each labelling is then scaled by the median of its own small windows. The true labels' excess is in part real.
+    Each labelling is then scaled by the median of its own small windows. Some excess is allowed, for true regions.
     """
-    if not question.relabellings or not _very_few(model):
+    if not question.relabellings or _spare_samples(model) >= _INFLATED_DF:
         return None
     reads = units.reads.take(np.flatnonzero(units.reads.features.sites < np.log(_SMALL_WINDOW + 0.5)))
     response, at = prepared(model, priors, reads)
@@ -163,5 +163,8 @@ def _inflation(model: Model, question: Question, priors: Priors, units: Surveyed
         return None
     usual = f_quantile(question.tested, priors[0].df + df.max(), 0.5)
     inflation = np.median(question.ratios(response, at)[:, df > 0], axis=1) / usual
-    inflation[0] /= _REAL_EXCESS
+    if _spare_samples(model) >= _WEIGHED_DF:
+        inflation /= _REAL_EXCESS
+    else:  # as at 2 v 2, whose relabellings are orthogonal to the true labels, so that true regions raise only those
+        inflation[0] /= _REAL_EXCESS**2
     return np.asarray(np.clip(inflation, 1.0, _MOST_INFLATION))
