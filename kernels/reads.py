@@ -5,7 +5,9 @@ from typing import Any
 from gpudss.kernels import Ops, Value
 from gpudss.kernels.common import clip, weight
 
-DISPERSION = 0.08  # it only sets weights, and a search for each site's own finds less in real people
+DISPERSION = 0.08  # it only sets weights
+NEIGHBOURS, NEIGHBOUR_REACH = 2, 1_000  # on either side of a site, and within so many bp
+_STEADY_DF, _USUAL_SCATTER = 4.0, 0.8  # what speaks for a site being a usual one
 LEVEL_OFFSET = 0.01  # keeps the logarithm of a level finite
 _TINY = 1e-9
 
@@ -34,6 +36,22 @@ def _spread(xp: Ops, excess: Value, m: Value) -> tuple[Value, Value]:
     """The samples' weighted squares about their pooled level, and its degrees of freedom."""
     covered = xp.total(xp.where(m > 0.0, 1.0, 0.0))
     return xp.total(excess * excess / xp.maximum(m, _TINY)), xp.maximum(covered - 1.0, 0.0)
+
+
+def steadied(xp: Ops, terms: Any, site: Value, keys: Any, excesses: Any, reads: Any) -> tuple[Value, ...]:
+    """The terms, weighted down at a site where samples stray from their own levels at its neighbours, as at a SNP."""
+    excess, m = 0.0, 0.0
+    for step in (*range(-NEIGHBOURS, 0), *range(1, NEIGHBOURS + 1)):
+        distance = xp.abs(keys.difference(site, site + step))
+        beyond = keys.difference(site + step - (1.0 if step > 0 else -1.0), site + step) == 0.0  # the chunk's end
+        near = xp.where((distance <= NEIGHBOUR_REACH) & ~beyond, 1.0, 0.0)
+        excess, m = excess + near * excesses[site + step], m + near * reads[site + step]
+    both, apart = terms.m * m, terms.excess * m - excess * terms.m
+    squares = xp.total(apart * apart / xp.maximum(both * (terms.m + m), _TINY))
+    df = xp.maximum(xp.total(xp.where(both > 0.0, 1.0, 0.0)) - 1.0, 0.0)
+    level = terms.y / xp.maximum(xp.total(terms.m), _TINY)
+    g = (_STEADY_DF + df) / (_STEADY_DF + squares / (_USUAL_SCATTER * (level * (1.0 - level) + 0.02)))
+    return g * terms.excess, g * terms.m, g * terms.y, g * g * terms.load, g * terms.squares
 
 
 def stop_if_read(xp: Ops, first: Value, stop: Value, has_reads: Value) -> Value:

@@ -34,7 +34,9 @@ class Null:
         by_chance = self.windows * _TAILS
         if self.relabellings:
             # Bonferroni's bound lets one strong region stand alone where relabellings are few.
-            q = np.minimum((1 + np.cumsum(self.histogram[::-1])[::-1]) / self.relabellings, by_chance * found) / (found - 0.5)
+            q = np.minimum((1 + np.cumsum(self.histogram[::-1])[::-1]) / self.relabellings, by_chance * found) / (
+                found - 0.5
+            )
         else:
             q = 0.5 * by_chance / found  # windows overlap by half
         return np.minimum(np.minimum.accumulate(q), 1.0)[bins]

@@ -26,6 +26,7 @@ class _Sums:
     summer: Summer
     edges: Indices  # (2, ranges)
     furthest: Indices  # the running maximum of the ranges' stops
+    halo: int  # the sites beside a range that its sums depend on
 
     def touching(self, start: int, stop: int) -> slice:
         return slice(int(self.furthest.searchsorted(start, "right")), int(self.edges[0].searchsorted(stop)))
@@ -34,36 +35,36 @@ class _Sums:
         return (ranges := self.touching(start, stop)).start < ranges.stop
 
     def __call__(self, chunk: Chunk) -> Outcome:
-        ranges = self.touching(chunk.start, chunk.start + chunk.size)
-        edges = np.clip(self.edges[:, ranges] - chunk.start, 0, chunk.size)
-        sizes = edges[1] - edges[0]
-        if 0 < (total := int(sizes.sum())) < chunk.size // 4:  # few sites are wanted, so only they are worked on
-            xp, stops = namespace(chunk.keys), np.cumsum(sizes)
-            index = beside(np.arange(total) + np.repeat(edges[1] - stops, sizes), chunk.keys)
+        ranges, like = self.touching(chunk.start, chunk.start + chunk.size), next(iter(chunk.arrays.values()))
+        edges = np.clip(self.edges[:, ranges] - chunk.start, 0, chunk.size) + chunk.own.start
+        first, stop = np.maximum(edges[0] - self.halo, 0), np.minimum(edges[1] + self.halo, like.shape[-1])
+        if 0 < (total := int((stop - first).sum())) < chunk.size // 4:  # few sites are wanted: work on them alone
+            xp, shift = namespace(like), stop - np.cumsum(stop - first)
+            index = beside(np.arange(total) + np.repeat(shift, stop - first), like)
             arrays = {name: xp.take(array, index, axis=-1) for name, array in chunk.arrays.items()}
-            chunk, edges = (
-                Chunk(xp.take(chunk.keys, index), slice(0, total), 0, arrays),
-                np.stack([stops - sizes, stops]),
-            )
-        return {}, (ranges, self.summer(chunk, beside(edges, chunk.keys)))
+            keys = xp.take(chunk.keys, index) if chunk.keys.shape[0] else chunk.keys
+            chunk, edges = Chunk(keys, slice(0, total), 0, arrays), edges - shift
+        return {}, (ranges, self.summer(chunk, beside(edges, like)))
 
 
-def range_totals(engine: Engine, summer: Summer, rows: int, edges: Indices, **options: Any) -> Floats:
+def range_totals(engine: Engine, summer: Summer, rows: int, edges: Indices, halo: int = 0, **options: Any) -> Floats:
     """The (rows, ranges) sums over (2, ranges) ranges, in one pass. `options` are those of `Engine.run`."""
-    out, sums = np.zeros((rows, edges.shape[1])), _Sums(summer, edges, np.maximum.accumulate(edges[1]))
+    out, sums = np.zeros((rows, edges.shape[1])), _Sums(summer, edges, np.maximum.accumulate(edges[1]), halo)
 
     def add(summary: tuple[slice, Floats]) -> None:
         out[:, summary[0]] += summary[1]
 
-    engine.run("regions", sums, width=4 * rows, wanted=sums.wanted, fold=add, **options)
+    engine.run("regions", sums, width=4 * rows, halo=halo, wanted=sums.wanted, fold=add, **options)
     return out
 
 
-def batched_totals(engine: Engine, summer: Summer, rows: int, edges: Indices) -> Iterator[tuple[slice, Floats]]:
+def batched_totals(
+    engine: Engine, summer: Summer, rows: int, edges: Indices, halo: int = 0
+) -> Iterator[tuple[slice, Floats]]:
     """As `range_totals`, for as many ranges at a time as take little memory. There is a batch even of no ranges."""
     for start in range(0, max(edges.shape[1], 1), step := max(_BATCH_SUMS // rows, 1)):
         at = slice(start, min(start + step, edges.shape[1]))
-        yield at, range_totals(engine, summer, rows, edges[:, at])
+        yield at, range_totals(engine, summer, rows, edges[:, at], halo)
 
 
 def column_sums(

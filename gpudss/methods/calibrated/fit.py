@@ -19,7 +19,7 @@ from gpudss.methods._fit import NO_RANK, Estimate, Findings, Fit
 from gpudss.methods.calibrated.cohort import Adjustment, adjust
 from gpudss.methods.calibrated.model import Model, Question, Response
 from gpudss.methods.calibrated.reads import TERMS, Sums, Terms, Weigher, sides, support, support_groups
-from gpudss.methods.calibrated.search import FOCAL_GAP, Scanner, Search, summed_terms
+from gpudss.methods.calibrated.search import FOCAL_GAP, Scanner, Search
 from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, fitted_priors, prepared
 from gpudss.options.testing import PERMUTATIONS, SEED, Fitting, Relabelling
 from gpudss.regions.scan import HALO
@@ -42,11 +42,15 @@ class _Table:
     priors: Priors
     span: int
 
+    @property
+    def reach(self) -> int:
+        return self.span // 2 + kernels.NEIGHBOUR_REACH if self.span else 0
+
     def prepared(self, chunk: Chunk, terms: Terms, sums: Sums | None, has_reads: Array) -> tuple[Response, Any]:
         if self.span:
             edges: Array = Windows(chunk.keys, self.span, chunk.own).edges
             stop = fused(kernels.stop_if_read)(edges[0, :], edges[1, :], has_reads[chunk.own])
-            own = (sums or terms.running()).over(edges[0, :], stop)
+            own = (sums or terms.steadied(chunk.keys).running()).over(edges[0, :], stop)
         else:
             own = terms.take(chunk.own)
         reads = self.weigher.reads(own, chunk.keys[chunk.own], smoothed=bool(self.span))
@@ -86,7 +90,7 @@ class CalibratedFit(Fit):
         engine = Engine(counts.sites, counts.cells, len(counts.samples), self.engine.execution)
         edges = counts.sites.inside(places["chr"], places["start"], places["end"])
         terms = self.engine.budget.array((rows, len(regions)), np.float64)
-        for at, totals in batched_totals(engine, partial(summed_terms, weigher=weigher), rows, edges):
+        for at, totals in batched_totals(engine, partial(_summed_terms, weigher=weigher), rows, edges):
             terms[..., at] = totals
         engine.close()
         return terms
@@ -94,7 +98,7 @@ class CalibratedFit(Fit):
     def _estimate(self, rows: NDArray[np.float64], kind: Estimate) -> Sequence[Array]:
         table, _, stored = self._surveyed(adjust(self.cohort, self.design, None, self.fitting))
         estimate, width = partial(_estimate, table=table, rows=rows, kind=kind), self._width(table) + 3 * len(rows)
-        return list(self.engine.run("estimates", estimate, width=width, reach=self.span // 2, reads=stored)[0].values())
+        return list(self.engine.run("estimates", estimate, width=width, reach=table.reach, reads=stored)[0].values())
 
     def _width(self, table: _Table) -> int:
         return 6 * self.engine.samples + table.model.width + 20
@@ -128,9 +132,7 @@ class CalibratedFit(Fit):
 
         test = partial(_test, table=table, question=question, groups=groups, scanner=scanner)
         width, halo = (scanner.width, HALO) if scanner else (self._width(table) + question.width, 0)
-        columns, tallies = engine.run(
-            "test", test, width=width, reach=self.span // 2, halo=halo, reads=stored, fold=tally
-        )
+        columns, tallies = engine.run("test", test, width=width, reach=table.reach, halo=halo, reads=stored, fold=tally)
         with_reads, tested = np.sum(tallies, axis=0).tolist()
         controls = int(np.diff(engine.sites.offsets)[list(adjustment.left_out)].sum())
         unread = len(engine.sites) - with_reads - controls
@@ -162,6 +164,10 @@ class CalibratedFit(Fit):
         return Scanner(table.weigher, table.model, question, priors, self.engine.sites.offsets, FOCAL_GAP)
 
 
+def _summed_terms(chunk: Chunk, edges: Array, *, weigher: Weigher) -> NDArray[np.float64]:
+    return weigher.terms(chunk)[0].running().over(edges[0, :], edges[1, :]).stacked()
+
+
 def _estimate(chunk: Chunk, *, table: _Table, rows: NDArray[np.float64], kind: Estimate) -> Outcome:
     terms, has_reads = table.weigher.terms(chunk)
     found = table.model.estimates(*table.prepared(chunk, terms, None, has_reads), rows)
@@ -174,7 +180,7 @@ def _test(
 ) -> Outcome:
     """The table's columns. The summary holds the units with reads, those tested, and the chunk's part of the search."""
     xp, (terms, has_reads) = namespace(chunk.keys), table.weigher.terms(chunk)
-    sums = terms.running() if scanner else None
+    sums = terms.steadied(chunk.keys).running() if scanner else None
     columns = table.weigher.converted(question.columns(*table.prepared(chunk, terms, sums, has_reads)))
     columns |= support(chunk.mine("n"), groups)
     counts = has_reads[chunk.own], columns["stat"] == columns["stat"]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, namespace, to_host
 from gpudss.backend.fusion import fused
-from gpudss.backend.operands import Stack, Table, deferred
+from gpudss.backend.operands import Counting, Stack, Table, deferred
 from gpudss.backend.scans import running_sums
 from gpudss.data.sites import pack_keys
 from gpudss.design.model import Hypothesis
@@ -36,6 +36,12 @@ class Terms(NamedTuple):
     sites: Array  # those that count
     squares: Array  # of the samples' levels about their sites' pooled ones
     df: Array  # of those squares
+
+    def steadied(self, keys: Array) -> "Terms":
+        """Of sites, with erratic ones counting for less. It is for sums over windows and the regions found by them."""
+        around = Counting(keys.shape[0]), Table(keys), Table(self.excess), Table(self.m)
+        excess, m, y, load, squares = fused(kernels.steadied)(self, *around)
+        return self._replace(excess=excess, m=m, y=y, load=load, squares=squares)
 
     def running(self) -> "Sums":
         return Sums([running_sums(values, unit=_UNIT) for values in self])

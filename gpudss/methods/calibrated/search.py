@@ -12,6 +12,7 @@ from gpudss.backend.arrays import Array, beside, to_host
 from gpudss.backend.scans import range_sums
 from gpudss.data.sites import Sites
 from gpudss.data.table import Rows
+from gpudss.kernels.reads import NEIGHBOURS
 from gpudss.methods.calibrated.model import Model, Question
 from gpudss.methods.calibrated.prior import f_quantile
 from gpudss.methods.calibrated.reads import TERMS, Reads, Sums, Terms, Weigher, support
@@ -125,7 +126,7 @@ class Search:
         """The regions' stacked terms, then each sample's reads."""
         engine, edges = self._engine, np.stack([regions.first, regions.stop])
         rows = Terms.rows(engine.samples) + engine.samples
-        return batched_totals(engine, partial(_with_reads, weigher=self._scanner.weigher), rows, edges)
+        return batched_totals(engine, partial(_region_sums, weigher=self._scanner.weigher), rows, edges, NEIGHBOURS)
 
     def _assembled(self, parts: Sequence[Scanned], units: Sites, windows: int, gap: int) -> Found:
         histogram = sum((part.null for part in parts), np.zeros(BINS, np.int64))
@@ -165,9 +166,6 @@ class Search:
         return rows | {name: values.astype(np.int64) for name, values in counted.items()} | marks(reads)
 
 
-def summed_terms(chunk: Chunk, edges: Array, *, weigher: Weigher) -> Floats:
-    return weigher.terms(chunk)[0].running().over(edges[0, :], edges[1, :]).stacked()
-
-
-def _with_reads(chunk: Chunk, edges: Array, *, weigher: Weigher) -> Floats:
-    return np.vstack([summed_terms(chunk, edges, weigher=weigher), to_host(range_sums(chunk["n"], edges))])
+def _region_sums(chunk: Chunk, edges: Array, *, weigher: Weigher) -> Floats:
+    terms = weigher.terms(chunk)[0].steadied(chunk.keys).running().over(edges[0, :], edges[1, :])
+    return np.vstack([terms.stacked(), to_host(range_sums(chunk["n"], edges))])

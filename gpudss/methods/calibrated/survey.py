@@ -64,7 +64,7 @@ class Survey:
         self._keys, self._weigher = sites.keys_at(index), weigher
         self._order = np.lexsort((sites.pos[index], np.diff(sites.offsets)[sites.chromosome_of(index)]))
         self._terms = weigher.terms(Chunk(self._keys, slice(0, len(index)), 0, arrays))[0]
-        self._sums = self._terms.running()
+        self._sums = (self._terms if TERMS in arrays else self._terms.steadied(self._keys)).running()
 
     def single_units(self) -> Surveyed:
         return Surveyed(self._weigher.reads(self._terms, self._keys, smoothed=False), np.ones(len(self._keys)))
