@@ -144,3 +144,7 @@ def moved_edges(
         return edge + outward * stride * xp.round(xp.total(chance * probe) / xp.total(chance))
 
     return moved(first, -1.0, middle, low), moved(stop, 1.0, middle + 1.0, high), *direction
+
+
+def zero_if_nan(xp: Ops, sign: Value, value: Value) -> Value:
+    return xp.where(xp.isnan(sign), 0.0, value)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, as_float, to_host
+from gpudss.backend.arrays import Array, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Counting, Stack, Table
 from gpudss.backend.scans import histogram, nonzero, running_sums
@@ -61,7 +61,7 @@ class ScanWindows:
     def __init__(self, keys: Array, origins: NDArray[np.int64], gap: int) -> None:
         self._keys, size = Table(keys), keys.shape[0]
         self._origins = Table(origins.astype(np.float64))
-        self._tracts = Table(as_float(nonzero(fused(kernels.starts_tract)(self._keys, Counting(size + 1), gap))))
+        self._tracts = Table(nonzero(fused(kernels.starts_tract)(self._keys, Counting(size + 1), gap)))
         self.first, self.stop = fused(kernels.window_edges)(Counting(size), self._origins, self._tracts)
 
     def peaks(

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, beside, namespace, to_host
+from gpudss.backend.fusion import fused
 from gpudss.backend.scans import range_sums
 from gpudss.data.storage import ArrayCells, compact_dtype
 from gpudss.data.table import SiteTable
+from gpudss.kernels.scan import zero_if_nan
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.engine import Engine
 
@@ -74,9 +76,8 @@ def column_sums(
     columns = {name: table.columns[name] for name in names if name in table.columns}
 
     def tested_sums(chunk: Chunk, within: Array) -> Floats:
-        xp = namespace(chunk.keys)
-        values = xp.where(xp.isnan(chunk["stat"]), 0.0, xp.stack([chunk[name] for name in columns]))
-        return to_host(range_sums(values, within))
+        tested = (fused(zero_if_nan)(chunk["stat"], chunk[name]) for name in columns)
+        return np.vstack([to_host(range_sums(values[None, :], within)) for values in tested])
 
     sums = range_totals(engine, tested_sums, len(columns), edges, reads=columns, counts=False)
     return dict(zip(columns, sums, strict=True))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, namespace, to_host
+from gpudss.backend.arrays import Array, as_float, namespace, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Counting, Stack, Table, deferred
 from gpudss.backend.scans import running_sums
@@ -112,7 +112,7 @@ class Weigher:
     def terms(self, chunk: Chunk) -> tuple[Terms, Array]:
         """Of every unit, halo included, and whether it has reads. A chunk of tiles or regions holds its terms."""
         if TERMS in chunk.arrays:
-            stored = Terms.unstacked(chunk[TERMS])
+            stored = Terms.unstacked(as_float(chunk[TERMS]))
             return stored, namespace(stored.y).any(chunk["n"] > 0, axis=0) if "n" in chunk.arrays else None
         left_out = deferred(kernels.on_chromosomes)(chunk.keys, _bounds(self.left_out)) if len(self.left_out) else None
         # Raising every sample to the worst rate, unlike lowering it, needs no clipping, which would leave a bias.
