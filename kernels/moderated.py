@@ -107,28 +107,40 @@ def ratios(xp: Ops, strata: Strata, *, shapes: Shapes) -> Value:
 
 
 def strongest(
-    xp: Ops, strata: Strata, best: Value | None, labellings: Sequence[Value], floor: Value, *, shapes: Shapes
-) -> Value:
-    """The key of the strongest labelling so far. `labellings` holds their numbers, and the factors on their chi2."""
+    xp: Ops, strata: Strata, best: Sequence[Value] | None, labellings: Sequence[Value], floor: Value, *, shapes: Shapes
+) -> tuple[Value, Value]:
+    """The key of the strongest labelling so far, and the sum of the relabellings' `_power`.
+
+    `labellings` holds their numbers, and the factors on their chi2.
+    """
     fits, (number, factor) = _fits(xp, strata, shapes), labellings
     chi2 = _chi2(xp, strata, fits, floor) * factor
     # The true labels, number 0, win a tie.
     strength = xp.floor(chi2 / (chi2 + _HALF_STRENGTH) * (_STEPS - 1024.0)) + xp.where(number > 0.0, 0.0, 64.0)
     key = xp.greatest(strength * _PLACES + 2.0 * number + xp.where(fits[0].direction < 0.0, 1.0, 0.0))
-    return key if best is None else xp.maximum(key, best)
+    power = xp.total(xp.where(number > 0.0, _power(chi2), 0.0))
+    return (key, power) if best is None else (xp.maximum(key, best[0]), power + best[1])
 
 
-def winner(xp: Ops, strata: Strata, key: Value, *, shapes: Shapes) -> tuple[Value, ...]:
-    """The strongest labelling's score and its number from 1, signed; then what `effect` gives for the true labels."""
+def _power(chi2: Value) -> Value:
+    """So steep that a sum of these, over the largest, counts the labellings that are about as strong."""
+    for _ in range(3):
+        chi2 = chi2 * chi2
+    return chi2
+
+
+def winner(xp: Ops, strata: Strata, key: Value, power: Value, *, shapes: Shapes) -> tuple[Value, ...]:
+    """The strongest labelling's score, its number from 1, signed, and how many relabellings are about as strong."""
     fits = _fits(xp, strata, shapes)
-    fit, (variance, df) = fits[0], _variance(xp, strata, fits)
+    fit, (_, df) = fits[0], _variance(xp, strata, fits)
     strength = xp.floor(key * (1.0 / _PLACES))
     place = key - strength * _PLACES
     number = xp.floor(0.5 * place)
     strength = strength - xp.where(number > 0.0, 0.0, 64.0)
-    score = _score(xp, fit, _HALF_STRENGTH * strength / (_STEPS - 1024.0 - strength), df)
+    chi2 = _HALF_STRENGTH * strength / (_STEPS - 1024.0 - strength)
+    score = _score(xp, fit, chi2, df)
     signed = xp.where(place > 2.0 * number, -1.0 - number, 1.0 + number) if len(fit.columns) == 1 else 1.0 + number
-    return xp.where(fit.tested > 0.0, score, 0.0), signed, *_effect(xp, fit, xp.maximum(variance, strata.sampling))
+    return xp.where(fit.tested > 0.0, score, 0.0), signed, power / (_power(chi2) + 1e-30)
 
 
 def effect(xp: Ops, strata: Strata, *, shapes: Shapes) -> tuple[Value, ...]:

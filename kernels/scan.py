@@ -13,11 +13,13 @@ PROBES = 33  # the places that are tried for an edge at one time
 _STEPS = 2.0**20  # scores are rounded to these, so that equal windows tie on every device
 _TINY = 1e-9
 
+_BREADTH = 0.5  # on the log of a window's size, added to its squared score, since small windows are the more numerous
 _UNEVEN = 2.0  # standard errors by which a part of a window may fall short of half its effect
 _TEMPER = 0.7  # neighbouring sites are not quite independent
 _RAGGED = 0.3  # within a region, the sites' true effects stray by this share of their mean
 _INSIDE = 0.45  # the share of a region's effect from which a site belongs to it; under a half, as regions taper
 _DROP = 4.0  # an edge does not cross a stretch whose log likelihood is this much against it
+_SPIKE = 0.8  # a short stretch with this share of its effect in one unit is that unit alone
 _GAP_POWER = 0.3  # an edge is likelier in a long gap
 
 
@@ -83,7 +85,8 @@ def even_score(xp: Ops, place: Value, windows: Any, sums: Any, begin: Value, end
     a, b = (first + xp.floor((stop - first) * share) for share in (begin, end))
     lack = xp.greatest(-_surplus(sums, direction, 0.5 * size, a, b) / xp.sqrt(sums[0].between(a, b) + _TINY))
     uneven = (lack * xp.sqrt(kept) > _UNEVEN) & (stop - first > 8.0) & (xp.abs(windows.winner[place]) == 1.0)
-    return xp.where(uneven, 0.0, xp.round(windows.score[place] * _STEPS) / _STEPS)
+    score = xp.sqrt(windows.score[place] * windows.score[place] + _BREADTH * xp.log((stop - first) / 8.0))
+    return xp.where(uneven, 0.0, xp.round(score * _STEPS) / _STEPS)
 
 
 def unbeaten(
@@ -103,17 +106,21 @@ def unbeaten(
     return xp.where(xp.greatest(xp.where(overlap & alike & better, 1.0, 0.0)) > 0.0, 0.0, score)
 
 
-def outcome(xp: Ops, place: Value, score: Value, winner: Any, own: Any, bins: Value, last: Value) -> tuple[Value, ...]:
-    """Whether a candidate is a peak of the true labels; and, if it is one of a relabelling, its score's bin."""
-    peak, true = (score > 0.0) & (place >= own[0]) & (place < own[1]), xp.abs(winner[place]) == 1.0
-    return peak & true, xp.where(peak & ~true, xp.minimum(xp.floor(score * bins), last), -1.0)
-
-
 def peak_windows(xp: Ops, peak: Value, places: Any, scores: Any, windows: Any, tracts: Any) -> tuple[Value, ...]:
-    """Each peak's score, its window, and the limits of its edges."""
+    """Each peak's place, score and relabellings (0 for the true labels), its window, and the limits of its edges."""
     place = places[peak]
     first, stop, (low, high) = windows.first[place], windows.stop[place], _around(place, tracts)
-    return scores[peak], first, stop, xp.maximum(low, first - LARGEST), xp.minimum(high, stop + LARGEST)
+    crowd = xp.where(xp.abs(windows.winner[place]) == 1.0, 0.0, xp.round(16.0 * windows.crowd[place]) / 16.0)
+    return place, scores[peak], crowd, first, stop, xp.maximum(low, first - LARGEST), xp.minimum(high, stop + LARGEST)
+
+
+def _without_padding(xp: Ops, first: Value, stop: Value, sums: Any, unit: Value) -> tuple[Value, Value]:
+    direction, place = _effect(xp, sums, first, stop)[1], xp.minimum(first + unit, stop - 1.0)
+    part, whole = (_surplus(sums, direction, 0.0, *ends) for ends in ((place, place + 1.0), (first, stop)))
+    most = xp.greatest(part)
+    spike = xp.greatest(xp.where(part == most, place, -1.0))
+    alone = (most > _SPIKE * whole) & (stop - first <= 8.0)
+    return xp.where(alone, spike, first), xp.where(alone, spike + 1.0, stop)
 
 
 def moved_edges(
@@ -123,6 +130,7 @@ def moved_edges(
 
     The rows are the probes, which span `reach` times the stretch on either side of an edge.
     """
+    first, stop = _without_padding(xp, first, stop, sums, probe + PROBES // 2)
     size, direction, kept = _effect(xp, sums, first, stop)
     size, middle = xp.maximum(size, 0.02), xp.floor(0.5 * (first + stop))
     stride = 1.0 + xp.floor(reach * (stop - first - 1.0) / (PROBES // 2))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.data.sites import Sites
-from gpudss.regions.scan import BINS, BINS_A_SCORE, Peaks
+from gpudss.regions.scan import BINS, BINS_A_SCORE, Peaks, score_bins
 
 Floats, Indices = NDArray[np.float64], NDArray[np.int64]
 
@@ -23,13 +23,13 @@ _TAILS = np.array([math.erfc(k / BINS_A_SCORE / math.sqrt(2)) for k in range(BIN
 class Null:
     """What chance gives: the relabellings' peaks by score, and the number of windows tested."""
 
-    histogram: Indices
+    histogram: Floats
     relabellings: int
     windows: int
 
     def q_values(self, scores: Floats) -> Floats:
         """The false share of the regions that score at least as high as each."""
-        bins = np.minimum(scores * BINS_A_SCORE, BINS - 1).astype(np.int64)
+        bins = score_bins(scores)
         found = np.maximum(np.cumsum(np.bincount(bins, minlength=BINS)[::-1])[::-1], 1)
         by_chance = self.windows * _TAILS
         if self.relabellings:

@@ -3,16 +3,20 @@
 The units are sites or, for blocks, tiles of sites. Nothing here knows the design.
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, to_host
+from gpudss.backend.arrays import Array, beside, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Counting, Stack, Table
-from gpudss.backend.scans import histogram, nonzero, running_sums
+from gpudss.backend.scans import nonzero, running_sums
 from gpudss.kernels import scan as kernels
+
+Floats = NDArray[np.float64]
 
 HALO = 2 * kernels.LARGEST  # the units on either side that a window's fate and edges depend on
 LEAST_SCORE = 2.75
@@ -20,7 +24,7 @@ BINS_A_SCORE, BINS = 128, 1280  # of the null's histogram
 _UNIT = 2.0**-20
 
 
-def _rows(pairs: list[tuple[float, float]]) -> tuple[NDArray[np.float64], ...]:
+def _rows(pairs: list[tuple[float, float]]) -> tuple[Floats, ...]:
     return tuple(np.array(column, np.float64)[:, None] for column in zip(*pairs, strict=True))
 
 
@@ -36,8 +40,8 @@ class Peaks(NamedTuple):
 
     first: NDArray[np.int64]
     stop: NDArray[np.int64]
-    score: NDArray[np.float64]
-    direction: NDArray[np.float64]  # (tested columns, peaks), of unit length
+    score: Floats
+    direction: Floats  # (tested columns, peaks), of unit length
 
     def take(self, index: Any) -> "Peaks":
         return Peaks(*(values[..., index] for values in self))
@@ -52,6 +56,7 @@ class _Scored(NamedTuple):
     stop: Table
     score: Table
     winner: Table
+    crowd: Table
 
 
 class ScanWindows:
@@ -64,30 +69,37 @@ class ScanWindows:
         self._tracts = Table(nonzero(fused(kernels.starts_tract)(self._keys, Counting(size + 1), gap)))
         self.first, self.stop = fused(kernels.window_edges)(Counting(size), self._origins, self._tracts)
 
-    def peaks(
-        self, score: Array, winner: Array, effects: tuple[Array, Array], own: slice
-    ) -> tuple[Peaks, NDArray[Any]]:
+    def peaks(self, scored: Sequence[Array], effects: tuple[Array, Array], own: slice) -> tuple[Peaks, Floats]:
         """The true labels' peaks among the windows `own`, and the histogram of the relabellings' peaks.
 
-        `score` is each window's best over all labellings. `winner` tells the labellings and directions apart, and is
-        1 or -1 for the true labels. `effects` are the single units' (columns, units) effects and their variances.
+        `scored` holds each window's best score over all labellings; a number that tells the labellings and directions
+        apart, and is 1 or -1 for the true labels; and how many relabellings are about as strong as that best, for which
+        its peak then counts. `effects` are the single units' (columns, units) effects and their variances.
         """
         weighted = fused(kernels.weighted_effects)(Stack(effects[0]), effects[1])
         sums = [running_sums(values, unit=_UNIT) for values in weighted]
-        windows = _Scored(*map(Table, (self.first, self.stop, score, winner)))
-        is_candidate = fused(kernels.above)(score, LEAST_SCORE)
+        windows = _Scored(*map(Table, (self.first, self.stop, *scored)))
+        is_candidate = fused(kernels.above)(scored[0], LEAST_SCORE)
         places, rank = nonzero(is_candidate), running_sums(is_candidate, unit=1.0)
         score = fused(kernels.even_score)(places, windows, sums, *_PARTS)
         for rivals in _NO_LARGER, _LARGER:  # in this order, a large window that has lost hides no small one
             score = fused(kernels.unbeaten)(places, score, Table(score), rank, windows, self._origins, *rivals)
-        true, bins = fused(kernels.outcome)(
-            places, score, windows.winner, (own.start, own.stop), BINS_A_SCORE, BINS - 1
-        )
 
-        found = fused(kernels.peak_windows)(nonzero(true), Table(places), Table(score), windows, self._tracts)
-        score, first, stop, *limits = found
+        described = partial(_peak_windows, places=places, scores=score, windows=windows, tracts=self._tracts)
+        numbers = nonzero(fused(kernels.above)(score, 0.0))
+        place, score, crowd = map(to_host, described(numbers)[:3])
+        mine = (place >= own.start) & (place < own.stop)
+        null, true = np.bincount(score_bins(score[mine]), crowd[mine], BINS), mine & (crowd == 0)
+        first, stop, *limits = described(beside(to_host(numbers)[true], numbers))[3:]
         for reach in _REACHES:
             first, stop, *direction = fused(kernels.moved_edges)(first, stop, *limits, sums, self._keys, _PROBES, reach)
-        first, stop, score, *direction = map(to_host, (first, stop, score, *direction))
-        peaks = Peaks(first.astype(np.int64), stop.astype(np.int64), score, np.stack(direction))
-        return peaks, to_host(histogram(bins, BINS))
+        first, stop, *direction = map(to_host, (first, stop, *direction))
+        return Peaks(first.astype(np.int64), stop.astype(np.int64), score[true], np.stack(direction)), null
+
+
+def _peak_windows(numbers: Array, *, places: Array, scores: Array, windows: _Scored, tracts: Table) -> Any:
+    return fused(kernels.peak_windows)(numbers, Table(places), Table(scores), windows, tracts)
+
+
+def score_bins(scores: Floats) -> NDArray[np.int64]:
+    return np.minimum(scores * BINS_A_SCORE, BINS - 1).astype(np.int64)

@@ -103,17 +103,16 @@ def check_scan(case, backend):
     model, relabellings = Model(design), relabel(design, question, count=4, seed=0)
     asked, response = model.question(question, relabellings), model.response(on_device(reads, backend))
     inflation = np.array([1, 1.1, 0.9, 1, 1.2])
-    score, winner, effect, variance = map(to_host, asked.scan(response, priors, inflation=inflation))
+    score, winner, crowd = map(to_host, asked.scan(response, priors, inflation=inflation))
     ratios = to_host(asked.ratios(response, priors))
-    for found, expected in zip((effect, variance), asked.effect(response, priors), strict=True):
-        np.testing.assert_allclose(found, to_host(expected), rtol=1e-9, atol=1e-12)
     for unit in range(0, 32, 3):
         each = [literal_test(design, question, reads, unit, priors, tested) for tested in (None, *relabellings.columns)]
         np.testing.assert_allclose(ratios[:, unit], [fit.chi2 / fit.rank if fit else 0 for fit in each], rtol=1e-6)
-        best = np.argmax([fit.chi2 if fit else 0 for fit in each] / inflation)
+        best = np.argmax(strengths := [fit.chi2 if fit else 0 for fit in each] / inflation)
         assert (score[unit] > 0) == (each[0] is not None)
         if each[0] is not None:
             assert winner[unit] == (1 + best) * (np.sign(each[best].effect[0]) if asked.tested == 1 else 1)
+            assert crowd[unit] == pytest.approx(np.sum((strengths[1:] / strengths[best]) ** 8), rel=1e-3, abs=1e-9)
 
 
 @pytest.mark.parametrize("check", [check_site_table, check_scan])

@@ -169,8 +169,8 @@ class Question:
 
     def scan(
         self, response: Response, priors: Sequence[Prior], *, inflation: Floats | None = None, floor: float = 0.0
-    ) -> tuple[Array, Array, Array, Array]:
-        """The best labelling's score and its number, then the true labels' `effect` and variance.
+    ) -> tuple[Array, Array, Array]:
+        """The best labelling's score, its number, and how many relabellings are about as strong.
 
         The true labels are number 1, and win a tie. With one tested column the number has the sign of its effect.
         Each labelling's F is divided by its `inflation`, and no standard error counts as less than `floor`.
@@ -182,8 +182,8 @@ class Question:
         for batch in reversed(system.batches):
             strata, own = system.strata(response, fitted, priors, batch), labellings[:, batch.start : batch.stop]
             best = fused(kernels.strongest, shapes=system.shapes)(strata, best, Stack(own), floor)
-        score, winner, variance, *effect = fused(kernels.winner, shapes=system.shapes)(_true(strata), best)
-        return score, winner, _stacked(effect), variance
+        score, winner, crowd = fused(kernels.winner, shapes=system.shapes)(_true(strata), *best or ())
+        return score, winner, crowd
 
     def ratios(self, response: Response, priors: Sequence[Prior]) -> Array:
         """(labellings, units) F statistics, the true labels' first; 0 where there is no test."""

@@ -21,6 +21,8 @@ _DFS = np.geomspace(2, 200, 25)
 _STEPS, _RIDGE = 6, 2.0
 _TREND_DF, _BULK_TREND_DF = 8.0, 1.5  # the tails that trends are fitted with; true effects lie in the bulk's
 _BULK_DF = 60.0
+# Steeper trends in the bulk come from true regions that have levels or sizes to themselves.
+_BULK_SLOPES = Features(0.0, 0.0, -1.0, 0.0), Features(level=0.9, sites=0.7, depth=1.0, scatter=1.5)
 _LEAST_READS = 2.0  # of the rarer kind, without which a unit says little of its variance
 
 
@@ -45,7 +47,7 @@ class Prior:
 def fixed_prior(*, single_sites: bool) -> Prior:
     """Where nothing is replicated: read sampling, and the usual scatter from site to site."""
     return (
-        Prior(-0.6, 8.0) if single_sites else Prior(-0.8, 20.0, Features(level=0.0, sites=0.0, depth=0.3, scatter=0.0))
+        Prior(-0.6, 8.0) if single_sites else Prior(-0.62, 20.0, Features(level=0.0, sites=0.0, depth=0.3, scatter=0.0))
     )
 
 
@@ -73,7 +75,7 @@ def fit_bulk(features: Features, squares: Floats, share: Floats, tested: int) ->
     if share[used].sum() < _ENOUGH_WINDOWS:
         return None
     x, squares = np.stack(features)[:, used], squares[used]
-    slopes = _trend(x, squares, np.full(len(used), float(tested)), share[used], _BULK_TREND_DF)
+    slopes = _trend(x, squares, np.full(len(used), float(tested)), share[used], _BULK_TREND_DF).clip(*_BULK_SLOPES)
     scale = np.median(squares / np.exp(slopes @ x)) / tested / f_quantile(tested, _BULK_DF, 0.5)
     return Prior(float(np.log(scale)), _BULK_DF, tuple(slopes.tolist()))
 

@@ -33,7 +33,7 @@ FOCAL_GAP, BLOCK_GAP = 20_000, 1_000_000  # bp without a site, or between tiles,
 
 class Scanned(NamedTuple):
     peaks: Peaks  # by the units' numbers in the whole input
-    null: Indices
+    null: Floats
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ class Scanner:
         first, last = self.offsets.searchsorted([start, start + keys.shape[0]], side="right")
         windows = ScanWindows(keys, self.offsets[first - 1 : last] - start, self.gap)
         reads = self.weigher.reads(sums.over(windows.first, windows.stop), keys, smoothed=True)
-        score, winner, *_ = self.question.scan(
+        scored = self.question.scan(
             *prepared(self.model, self.priors.windows, reads),
             inflation=self.priors.inflation,
             floor=self.priors.least_error,
         )
         reads = self.weigher.reads(terms, keys, smoothed=False)
         effects = self.question.effect(*prepared(self.model, self.priors.single_units, reads))
-        peaks, null = windows.peaks(score, winner, effects, chunk.own)
+        peaks, null = windows.peaks(scored, effects, chunk.own)
         return Scanned(peaks._replace(first=peaks.first + start, stop=peaks.stop + start), null)
 
     def tiles(self, chunk: Chunk, sums: Sums) -> Floats:
@@ -129,7 +129,7 @@ class Search:
         return batched_totals(engine, partial(_region_sums, weigher=self._scanner.weigher), rows, edges, NEIGHBOURS)
 
     def _assembled(self, parts: Sequence[Scanned], units: Sites, windows: int, gap: int) -> Found:
-        histogram = sum((part.null for part in parts), np.zeros(BINS, np.int64))
+        histogram = sum((part.null for part in parts), np.zeros(BINS))
         null = Null(histogram, self._scanner.question.relabellings, windows)
         return assembled(Peaks.joined([part.peaks for part in parts]), null, units, gap)
 

@@ -21,15 +21,15 @@ from gpudss.stats.smoothing import Windows
 Floats = NDArray[np.float64]
 Priors = Sequence[Prior]  # one for each of a model's variances
 
-_CELLS, _UNITS = 1 << 19, (1 << 13, 1 << 16)  # with more samples the priors matter less
+_CELLS, _UNITS = 1 << 19, (1 << 13, 1 << 15)  # with more samples the priors matter less
 _RANGE = 512
 _KNOWN = 1.0, 1e9  # a prior that leaves a variance as the reads give it
 _SMALL_WINDOW, _ENOUGH_WINDOWS = 8, 1000
-_WEIGHED_DF, _INFLATED_DF = 3, 12  # samples are weighed from the first of these, and labellings scaled up to the second
+_WEIGHED_DF, _INFLATED_DF = 3, 6  # samples are weighed from the first of these, and labellings scaled up to the second
 # The least standard errors, on the arcsine scale: with replicates, against the bulk of windows, and with neither.
 _LEAST_ERROR, _BULK_ERROR, _LONE_ERROR = 0.03, 0.05, 0.08
 _LARGE_EFFECT, _WIDESPREAD = 0.6, 0.18  # two people differ by this much in a smaller share of windows than this
-_REAL_EXCESS, _MOST_INFLATION = 1.22, 3.0
+_REAL_EXCESS, _MOST_INFLATION = 1.25, 3.0
 
 
 class Surveyed(NamedTuple):
