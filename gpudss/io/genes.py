@@ -51,14 +51,16 @@ class Genes:
 
     def within(self, chromosome: str, left: int, right: int) -> list[Gene]:
         """The genes that touch a stretch, with their exons that do."""
-        table, owners = self.table, self.exons["gene"].to_numpy()
-        rows = table[(table["start"].to_numpy() <= right) & (table["end"].to_numpy() >= left)]
-        bounds, found = [self.exons[name].to_numpy() for name in ("start", "end")], []
-        for gene in rows[rows["chr"] == chromosome].itertuples():
-            own = slice(*owners.searchsorted([gene.Index, gene.Index + 1]))
-            exons = zip(*(column[own].tolist() for column in bounds), strict=True)
-            seen = [(start, end) for start, end in exons if start <= right and end >= left]
-            found.append(Gene(gene.name, gene.start, gene.end, gene.strand, seen))
+        table, exons, found = self.table, self.exons, []
+        starts, ends = table["start"].to_numpy(), table["end"].to_numpy()
+        names, strands, chromosomes = (table[column].array for column in ("name", "strand", "chr"))
+        owners, bounds = exons["gene"].to_numpy(), [exons[column].to_numpy() for column in ("start", "end")]
+        for row in np.flatnonzero((starts <= right) & (ends >= left)).tolist():
+            if chromosomes[row] == chromosome:
+                own = slice(*owners.searchsorted([row, row + 1]))
+                parts = zip(*(column[own].tolist() for column in bounds), strict=True)
+                seen = [(start, end) for start, end in parts if start <= right and end >= left]
+                found.append(Gene(names[row], int(starts[row]), int(ends[row]), strands[row], seen))
         return found
 
 
@@ -118,7 +120,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     for number, line in TextFile(path).lines():
         if line.startswith("##FASTA"):
             return
-        if not line.startswith(("#", "track ", "browser ")) and line.strip():
+        if not line.startswith(("#", "track ", "browser ")) and line and not line.isspace():
             yield number, line.split("\t")
 
 
@@ -140,16 +142,23 @@ def _feature(number: int, row: list[str]) -> tuple[int, int, str]:
 
 def _gtf(path: Path) -> list[_Model]:
     parts: dict[tuple[str, str, str, str], _Model] = {}
+    part, names = _Model("", 0, 0, "", ""), "\n"
     for number, row in _rows(path):
         start, end, strand = _feature(number, row)
-        if not (gene := _GENE_ID.search(row[8])):
-            raise _BadLineError(number, "there is no gene_id. If this is GFF3, end the file's name in .gff3.")
-        transcript = _TRANSCRIPT_ID.search(row[8])
-        key = (row[0], strand, gene[1], transcript[1] if transcript else "")
-        if (part := parts.get(key)) is None:
-            name = _GENE_NAME.search(row[8]) or _NCBI_NAME.search(row[8])
-            part = parts[key] = _Model(row[0], start, end, strand, gene[1], name[1] if name else "")
-        part.start, part.end = min(part.start, start), max(part.end, end)
+        # A transcript's rows mostly follow each other and start their attributes alike, which saves the searches.
+        if not (row[8].startswith(names) and row[0] == part.chr and strand == part.strand):
+            if not (gene := _GENE_ID.search(row[8])):
+                raise _BadLineError(number, "there is no gene_id. If this is GFF3, end the file's name in .gff3.")
+            transcript = _TRANSCRIPT_ID.search(row[8])
+            names = (row[8] + "\n")[: max(gene.end(), transcript.end()) + 1] if transcript else "\n"
+            if (key := (row[0], strand, gene[1], transcript[1] if transcript else "")) not in parts:
+                name = _GENE_NAME.search(row[8]) or _NCBI_NAME.search(row[8])
+                parts[key] = _Model(row[0], start, end, strand, gene[1], name[1] if name else "")
+            part = parts[key]
+        if start < part.start:
+            part.start = start
+        if end > part.end:
+            part.end = end
         if row[2] == "exon":
             part.exons.extend((start, end))
     # Only transcripts that overlap are joined: UCSC gives one gene_id to copies that lie far apart.

@@ -18,10 +18,12 @@ from gpudss.stats.pooled import fraction
 if TYPE_CHECKING:
     import pandas as pd
 
-# The page's size is held by budgets of cells, each a sample at a region or at a point of a region's figure.
-FINE_CELLS = 1_000_000  # with more, levels have two decimals, not three, and only the first regions have their reads
+# A cell is one sample in a region, or at a point of a region's figure. Every region and its levels are always packed.
+# What they leave of ROOM decides how finely, and how many of the first regions also have their sites.
+ROOM = 10_500_000  # bytes: 15 MB less the libraries and the other sections
+_REGION_BYTES, _LEVEL_BYTES, _READS_BYTES = 70, 1.2, 3  # of a row, a cell's level to 2 decimals, and a cell's reads
 LEVEL_CELLS = 50_000_000  # what a browser can hold; later regions have no levels
-SITE_CELLS, SITE_REGIONS, _POINTS = 2_400_000, 300, (60, 300)
+SITE_REGIONS, _POINTS = (50, 300), (60, 300)  # the least and the most
 _GENES_DRAWN, _EXONS_DRAWN = 60, 400
 
 _TITLES = {
@@ -61,13 +63,14 @@ def region_data(
     """The data for the page's JSON, and its arrays. `regions` are the reported ones, with directions and genes."""
     number, start, end = reported.places
     samples = len(reported.counts.samples)
-    fine = len(regions) * samples <= FINE_CELLS
-    decimals, (x, n) = 3 if fine else 2, reported.region_reads(LEVEL_CELLS // samples)
+    spare = max(int((ROOM - len(regions) * (_REGION_BYTES + samples * _LEVEL_BYTES)) / _READS_BYTES / samples), 0)
+    with_reads = min(len(regions), max(spare // 3, SITE_REGIONS[1]))  # `spare` counts rows or points of all samples
+    decimals, (x, n) = 3 if with_reads == len(regions) else 2, reported.region_reads(LEVEL_CELLS // samples)
     levels = np.empty(n.shape[::-1], np.uint16)
     for j in range(samples):  # 0 stands for no reads
         levels[:, j] = np.nan_to_num(np.rint(fraction(x[j], n[j]) * 10**decimals) + 1)
-    reads = n[:, : len(regions) if fine else FINE_CELLS // 4 // samples].T
-    sites, site_x, site_n = _strongest(reported, groups, genes)
+    reads = n[:, :with_reads].T
+    sites, site_x, site_n = _strongest(reported, groups, genes, spare - with_reads)
     data = {"chr": listed(number), "start": listed(start), "end": listed(end), "decimals": decimals, "sites": sites}
     data |= {"columns": _columns(regions, reported.record["test"]), **_gene_lists(regions)}
     return data, {"levels": levels, "reads": reads, "site-methylated": site_x, "site-reads": site_n}
@@ -109,11 +112,11 @@ def _gene_lists(regions: "pd.DataFrame") -> dict[str, Any]:
     return {"genes": genes, "otherNames": other_names}
 
 
-def _strongest(reported: Reported, groups: Groups, genes: Genes | None) -> tuple[Any, NDArray[Any], NDArray[Any]]:
-    """The first regions' figures by row, and their methylated and total reads end to end."""
+def _strongest(reported: Reported, groups: Groups, genes: Genes | None, room: int) -> tuple[Any, NDArray[Any], NDArray[Any]]:
+    """The first regions' figures by row, and their methylated and total reads end to end, in `room` points."""
     counts = reported.counts
-    points = int(np.clip(SITE_CELLS // (SITE_REGIONS * len(counts.samples)), *_POINTS))
-    count = min(SITE_REGIONS, SITE_CELLS // (points * len(counts.samples)))
+    points = int(np.clip(room // SITE_REGIONS[1], *_POINTS))
+    count = int(np.clip(room // points, *SITE_REGIONS))
     number, start, end = (column[:count].tolist() for column in reported.places)
     figures, offset, x, n = {}, 0, [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for row in np.lexsort((start, number)).tolist():  # in the genome's order, in which the counts are stored

@@ -137,8 +137,8 @@ def test_the_p_values_are_those_of_every_tested_site(result, tmp_path):
 
 
 def test_past_its_budgets_the_page_keeps_every_region_and_level(run, monkeypatch):
-    monkeypatch.setattr(page_regions, "FINE_CELLS", 240)
-    monkeypatch.setattr(page_regions, "SITE_CELLS", 60 * 6 * 4)
+    monkeypatch.setattr(page_regions, "ROOM", 0)
+    monkeypatch.setattr(page_regions, "SITE_REGIONS", (4, 10))
     path, table = gpudss.write_report(run), pd.read_csv(run / "dmr_samples.tsv", sep="\t")
     regions = unpacked(path)["regions"]
     assert regions["start"] == table["start"].tolist() and set(regions["sites"]) == set("0123")
