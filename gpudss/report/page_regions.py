@@ -112,7 +112,9 @@ def _gene_lists(regions: "pd.DataFrame") -> dict[str, Any]:
     return {"genes": genes, "otherNames": other_names}
 
 
-def _strongest(reported: Reported, groups: Groups, genes: Genes | None, room: int) -> tuple[Any, NDArray[Any], NDArray[Any]]:
+def _strongest(
+    reported: Reported, groups: Groups, genes: Genes | None, room: int
+) -> tuple[Any, NDArray[Any], NDArray[Any]]:
     """The first regions' figures by row, and their methylated and total reads end to end, in `room` points."""
     counts = reported.counts
     points = int(np.clip(room // SITE_REGIONS[1], *_POINTS))

@@ -38,6 +38,8 @@ def sample_data(reported: Reported, groups: Groups, summary: SampleSummary) -> d
         for name, column in counts.covariates.items()
         if list(column.values) != group["values"]
     ]
+    if any(column["title"].casefold() == "group" for column in covariates):
+        group["title"] = "Tested group"
     covariates.sort(key=lambda column: column["title"] not in (design.get("formula") or ""))
 
     own: dict[str, Any] = {

@@ -28,7 +28,9 @@ def run(browser, tmp_path_factory):
     counts = gpudss.simulate(sites=400_000, groups=(20, 20), region_share=0.4, chromosomes=12, batches=3).counts
     names, places = [NAME.format(j) for j in range(40)], counts.positions()
     sheet = {"sample": names, "group": ["tumour"] * 20 + ["normal"] * 20, "batch": counts.covariates["batch"].values}
-    counts = gpudss.Counts(*places.T.values, counts.methylated, counts.total, samples=names, covariates=sheet)
+    methylated = counts.methylated
+    methylated[-6000:, :20] //= 4  # a block
+    counts = gpudss.Counts(places["chr"], places["pos"], methylated, counts.total, samples=names, covariates=sheet)
     folder = saved(counts, tmp_path_factory.mktemp("run"), sites_format="none")
     genes = "".join(f"{c}\t{p}\t{p + 9000}\tGENE{k}\t0\t+\n" for k, (c, p) in enumerate(places[::200].values))
     (path := tmp_path_factory.mktemp("genes") / "genes.bed").write_text(genes)
@@ -97,7 +99,7 @@ def test_filters_find_what_the_table_holds(page, regions):
         ({"difference": "0.45"}, size >= 0.45),
         ({"q": repr(float(q))}, regions["qval"] <= q),
         ({"direction": "higher in normal", "difference": "0.3"}, regions["diff.Methy"] <= -0.3),
-        ({"kind": regions["kind"].iloc[-1]}, regions["kind"] == regions["kind"].iloc[-1]),
+        ({"kind": "block"}, regions["kind"] == "block"),
         ({"position": f"{last['chr']}:{middle:,}"}, on & (regions["start"] <= middle) & (regions["end"] >= middle)),
         (
             {"position": f"{last['chr'].upper()} 100000 900000"},
@@ -130,6 +132,14 @@ def test_a_chosen_region_shows_each_sample_by_name(page, run, regions, row):
         known = counts.total[:, 3] > 0
         levels = counts.methylated[known, 3] / counts.total[known, 3]
         assert set(zip(counts.positions()["pos"][known], levels, strict=True)) <= set(own)
+
+
+def test_a_block_is_found_by_any_gene_that_it_covers(page, regions):
+    block = regions.loc[regions["length"].idxmax()]
+    genes = block["covered_genes"].split(",")
+    page.filter(gene=genes[-2], kind="block")
+    assert page.tab.text_content("#region-title").endswith(place(block))
+    assert f"{len(genes)} genes{', '.join(genes)}" in page.tab.text_content("#region-facts")
 
 
 def test_the_heatmap_and_the_genome_follow_the_filters_and_lead_to_regions(page, run, regions):

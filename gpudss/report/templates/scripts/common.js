@@ -27,6 +27,11 @@ const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)
 const tip = (...lines) => lines.filter(Boolean).flatMap((line) => line.match(/.{1,44}(?:\s|$)|.{1,44}/gsu)).map(plain).join("<br>");
 const {format: whole} = new Intl.NumberFormat("en-US");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+// The least round number that is at least `least`, and at least 1.
+function roundStep(least, multiples = [1, 2, 5, 10]) {
+  const power = 10 ** Math.max(Math.floor(Math.log10(least)), 0);
+  return power * multiples.find((times) => times * power >= least);
+}
 const percent = (value) => (value === null ? "–" : `${(100 * value).toFixed(1)}%`);
 
 function number(value) {

@@ -12,8 +12,7 @@ function genomeTicks([low, high], pixels) {
   const perPixel = (high - low) / pixels, ticks = [];
   const inView = range(origins.length).map((c) => [c, Math.max(spanOf(c)[0], low), Math.min(spanOf(c)[1], high)]).filter(([, from, to]) => from <= to);
   for (const [c, from, to] of inView) {
-    const name = clipped(chromosomes.name[c], 14), least = 85 * perPixel, power = 10 ** Math.max(Math.floor(Math.log10(least)), 0);
-    const step = power * [1, 2, 5, 10].find((times) => times * power >= least);
+    const name = clipped(chromosomes.name[c], 14), step = roundStep(85 * perPixel);
     const [unit, size] = step >= 1e5 ? ["Mb", 1e6] : step >= 100 ? ["kb", 1e3] : ["bp", 1];
     if (to - from > 1.5 * step || inView.length === 1) {
       for (let at = Math.ceil((from - origins[c]) / step) * step; origins[c] + at <= to; at += step) {

@@ -8,7 +8,7 @@ const levelText = (level) => level?.toFixed(regions.decimals) ?? "–";
 function describeRegion(row) {
   byId("region-title").textContent = `${whole(row + 1)}. ${placeOf(row)}`;
   const interval = ["diff.lower", "diff.upper"].map(regionColumn).filter((column) => column?.values[row] != null);
-  const leftOut = [...interval, ...(isBlock(row) ? ["feature", "distance"].map(regionColumn) : [])];
+  const leftOut = [...interval, ...regions.columns.filter(({name}) => /^(reads|covered)/.test(name)), ...(isBlock(row) ? ["feature", "distance"].map(regionColumn) : [])];
   const facts = regions.columns.filter((column) => column.values[row] !== null && !leftOut.includes(column)).map((column) => [column.title, shown(column, row)]);
   if (interval.length) facts.splice(1, 0, ["95% interval", interval.map((end) => shown(end, row)).join(" to ")]);
   if (genesOf(row).length) facts.push([genesOf(row).length > 1 ? `${whole(genesOf(row).length)} genes` : "Gene", genesOf(row).join(", ")]);
@@ -63,7 +63,7 @@ function drawSites(id, row) {
     shapes: [{type: "rect", x0: regions.start[row] - 0.5, x1: regions.end[row] + 0.5, yref: "paper", y0: 0, y1: 1, fillcolor: SHADE, line: {width: 0}, layer: "below"}],
     xaxis: {
       title: `${clipped(name, 24)} (${remarks.join("; ") || "bp"})`, range: [left - 0.5, right + 0.5], tickformat: ",d", tickangle: 0,
-      nticks: narrow(id) ? 4 : 7, showgrid: false, anchor: below ? "y2" : "y", showline: true,
+      dtick: roundStep((right - left) / (narrow(id) ? 3.3 : 7), [1, 2, 3, 5, 10]), tick0: 0, showgrid: false, anchor: below ? "y2" : "y", showline: true,
     },
     yaxis: {title: "Methylation", range: [-0.05, 1.05], dtick: 0.25, fixedrange: true, domain: [below / (height - 80), 1]},
     ...(below && {yaxis2: {domain: [0, below / (height - 80)], range: [genes.lanes - 0.6, -0.9], visible: false, fixedrange: true}}),

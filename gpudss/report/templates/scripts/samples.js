@@ -4,6 +4,7 @@ const sampleColumns = page.sampleColumns, groupColumn = sampleColumns[0];
 const columnNamed = (title) => sampleColumns.findIndex((column) => column.title === title);
 const sampleTips = everySample.map((j) => tip(samples.name[j], groupOf(j).label, samples.suspect[j] && `Suspect: ${samples.suspect[j]}`));
 const sampleTip = (j, ...more) => `${sampleTips[j]}<br>${tip(...more)}`;
+const marked = (j) => (j === chosenSample ? 2 : samples.suspect[j] ? 1 : 0);
 const members = (k) => everySample.filter((j) => samples.group[j] === k);
 const byGroup = groups.flatMap((_, k) => members(k));
 const largestFirst = range(groups.length).sort((a, b) => members(b).length - members(a).length);  // so the small lie on top
@@ -30,13 +31,12 @@ function sampleAxis(column) {
     const inside = everySample.filter((j) => column.values[j] === level);
     inside.forEach((j, place) => (at[j] = k + 0.7 * ((place + 0.5) / inside.length - 0.5)));
   });
-  const ticks = {tickvals: range(column.levels.length), ticktext: column.short.map(plain), showticklabels: column.levels.length <= 24};
+  const ticks = {tickvals: range(column.levels.length), ticktext: column.short.map(plain), showticklabels: column.levels.length <= 24, ticklabeloverflow: "allow"};
   return {at, axis: {title: column.title, ...ticks, range: [-0.6, column.levels.length - 0.4], showgrid: false}};
 }
 
 // Names beside the chosen sample and the suspects, and in a small study beside all for which there is room.
 function pointLabels(id, x, y, placed, height) {
-  const marked = (j) => (j === chosenSample ? 2 : samples.suspect[j] ? 1 : 0);
   const scales = [[x, byId(id).clientWidth - 110], [y, height - 90]].map(([{at, axis}, pixels]) => {
     const [low, high] = axis.range ?? extent(at);
     return (j) => ((at[j] - low) / (high - low || 1)) * pixels;
@@ -64,15 +64,16 @@ function drawSamples(id, across, up, height = 320) {
     const marker = {color, symbol, size, line: {color: "#fff", width: 0.6}};
     return {...points(rows), ...legendEntry(k), marker, customdata: rows, hovertext: rows.map((j) => sampleTip(j, ...says(j)))};
   });
-  const ringed = placed.filter((j) => j === chosenSample || samples.suspect[j]);
+  const ringed = placed.filter(marked);
   traces.push({...points(ringed), showlegend: false, marker: {symbol: "circle-open", size: size + 7, color: INK}});
   clicks[id] = (point) => chooseSample(point.customdata);
   return draw(id, traces, {xaxis: x.axis, yaxis: y.axis, annotations: pointLabels(id, x, y, placed, height), height});
 }
 
 function drawCurves(id, x, curves, says, layout) {
-  const crowded = everySample.length > 20, marked = (j) => (j === chosenSample ? 2 : samples.suspect[j] ? 1 : 0);
-  const traces = largestFirst.flatMap(members).sort((a, b) => marked(a) - marked(b)).map((j) => ({
+  const crowded = everySample.length > 20;
+  const turns = everySample.map((j) => members(samples.group[j]).indexOf(j));  // the groups take turns on top
+  const traces = [...everySample].sort((a, b) => marked(a) - marked(b) || turns[b] - turns[a]).map((j) => ({
     x, y: curves[j], mode: "lines", ...legendEntry(samples.group[j]), showlegend: false, opacity: crowded && !marked(j) ? 0.45 : 1,
     line: {color: j === chosenSample ? INK : groupOf(j).colour, width: marked(j) ? 2.5 : 1.2, dash: samples.suspect[j] ? "dot" : "solid"},
     customdata: x.map(() => j), hovertext: x.map((at, k) => sampleTip(j, says(at, percent(curves[j][k])))),
