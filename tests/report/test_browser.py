@@ -115,8 +115,9 @@ def test_filters_find_what_the_table_holds(page, regions):
     assert re.search("no number.*no place", page.tab.text_content("#filter-problem"))
 
 
-@pytest.mark.parametrize("row", [2, 5000])
-def test_a_chosen_region_shows_each_sample_by_name(page, run, regions, row):
+@pytest.mark.parametrize("strong", [True, False])
+def test_a_chosen_region_shows_each_sample_by_name(page, run, regions, strong):
+    row = regions.index[regions["nCG"] < 40][1 if strong else -1]
     page.filter(position=place(region := regions.loc[row]))
     page.click(f"#region-table tr[data-row='{row - 1}']")
     assert page.tab.text_content("#region-title") == f"{row:,}. {place(region)}"
@@ -125,8 +126,8 @@ def test_a_chosen_region_shows_each_sample_by_name(page, run, regions, row):
     for each in shown:
         assert float(each["Methylation"]) == pytest.approx(expected[f"meth.{each['Sample']}"], abs=5.01e-4)
         assert each["Reads"] == f"{expected['reads.' + each['Sample']]:,}"
-    assert page.tab.is_visible("#region-sites") == (row == 2) != page.tab.is_visible("#no-sites")
-    if row == 2:
+    assert page.tab.is_visible("#region-sites") == strong != page.tab.is_visible("#no-sites")
+    if strong:
         tumour, counts = page.traces("region-sites")[0], gpudss.load(run).counts.region(region)
         own = [(x, y) for x, y, j in zip(tumour["x"], tumour["y"], tumour["customdata"], strict=True) if j == 3]
         known = counts.total[:, 3] > 0
@@ -233,7 +234,7 @@ def halves(counts, **options):
 
 
 RUNS = {
-    "no regions": lambda: halves(simulated(region_share=0)),
+    "no regions": lambda: halves(two_groups({("chr1", pos): ((3, 9), (4, 9)) for pos in range(1, 999, 9)})),
     "nothing tested": lambda: halves(two_groups({("chr1", 5): ((1, 2), (0, 0))}), method="dss"),
     "two samples": lambda: halves(simulated(groups=(1, 1), chromosomes=1)),
     "tiles": lambda: halves(simulated(), tiles=1000),

@@ -97,7 +97,10 @@ def test_suspects_are_named_first(result, tmp_path):
 
 
 CASES = {
-    "no regions": (lambda: halves(simulated(region_share=0)), ["No region passed"]),
+    "no regions": (
+        lambda: halves(two_groups({("chr1", pos): ((3, 9), (4, 9)) for pos in range(1, 999, 9)})),
+        ["No region passed"],
+    ),
     "nothing tested": (
         lambda: halves(two_groups({("chr1", 5): ((1, 2), (0, 0))}), method="dss"),
         ["Nothing could be tested", "DSS's Wald test"],

@@ -44,7 +44,8 @@ function drawGenome(id, zoom) {
   const traces = ["#aeb6bf", "#d3d8de"].map((color, odd) => {
     const points = visible(range(tested.pos.length).filter((k) => tested.chr[k] % 2 === odd), (k) => origins[tested.chr[k]] + tested.pos[k], tested.value);
     const hovertext = points.customdata.map((k) => tip(`${chromosomes.name[tested.chr[k]]}:${whole(tested.pos[k])}`, `${height.title}: ${number(tested.value[k])}`));
-    return {...points, hovertext, marker: {color, size: 3}, name: "Tested", legendgroup: "tested", legendrank: 2000, showlegend: !odd};
+    const hoverinfo = matching.length ? "skip" : "text";  // or a site would take the pointer from the region over it
+    return {...points, hovertext, hoverinfo, marker: {color, size: 3}, name: "Tested", legendgroup: "tested", legendrank: 2000, showlegend: !odd};
   });
   const middle = (row) => origins[regions.chr[row]] + (regions.start[row] + regions.end[row]) / 2;
   page.sides.forEach(({label, short, colour: color, symbol}) => {
