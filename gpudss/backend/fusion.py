@@ -14,6 +14,7 @@ from gpudss.backend.operands import Argument, Call, Kernel
 
 log = logging.getLogger(__name__)
 
+_ON_HOST = np.empty(0)
 _Settings = tuple[tuple[str, Hashable], ...]
 
 
@@ -32,7 +33,7 @@ def fused(kernel: Kernel, *, summed: bool = False, **settings: Hashable) -> Call
         like = _gathered(call)
         compiled, on_gpu = None, is_cupy(like)
         if on_gpu or (isinstance(like, np.ndarray) and _suits_a_loop(call)):
-            compiled = _compiled(kernel, summed, fixed, call.form, tuple(call.arguments(any_length=on_gpu)), on_gpu)
+            compiled = _compiled(kernel, summed, fixed, call.form, call.arguments(any_length=on_gpu), on_gpu)
         outputs = compiled(call) if compiled else plain.run(_whole(kernel, summed, fixed), call, like)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -41,6 +42,10 @@ def fused(kernel: Kernel, *, summed: bool = False, **settings: Hashable) -> Call
 
 def _gathered(call: Call) -> Array:
     """Put every array on the device of any that is not on the host, and give one of them."""
+    if all(
+        type(value) is float or (type(value) is np.ndarray and value.dtype in native.COMPACT) for value in call.values
+    ):
+        return _ON_HOST
     arrays = {slot: value for slot, value in enumerate(call.values) if not isinstance(value, float)}
     like = next((array for array in arrays.values() if not isinstance(array, np.ndarray)), None)
     for slot, array in arrays.items():
@@ -50,7 +55,7 @@ def _gathered(call: Call) -> Array:
             call.values[slot] = beside(array, like)
         elif like is not array and is_cupy(array) and array.device != getattr(like, "device", None):
             raise ValueError("A kernel's operands are on different GPUs.")
-    return np.empty(0) if like is None else like
+    return _ON_HOST if like is None else like
 
 
 def _suits_a_loop(call: Call) -> bool:

@@ -1,7 +1,7 @@
 """What a kernel can be given besides numbers and arrays, and how a call's operands are taken apart."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -70,27 +70,31 @@ class Call:
         self._shapes: set[tuple[int, ...]] = set()
         self._shared: dict[tuple[int, str], int] = {}
         self.form = self._form(tuple(operands), False)
-        self.shape = np.broadcast_shapes(*self._shapes)
-        if not 1 <= len(self.shape) <= 2:
-            raise ValueError(f"A kernel's operands must broadcast to (sites,) or (rows, sites), not {self.shape}.")
-        self.rows, self.sites = (1, *self.shape)[-2:]
+        rows = {shape[0] for shape in self._shapes if len(shape) == 2} - {1} or {1}
+        sites = {shape[-1] for shape in self._shapes if shape} - {1} or {1}
+        if len(rows) > 1 or len(sites) > 1 or not 1 <= max(map(len, self._shapes), default=0) <= 2:
+            raise ValueError(f"A kernel's operands must broadcast to (sites,) or (rows, sites): {self._shapes}.")
+        (self.rows,), (self.sites,) = rows, sites
 
     def _form(self, operand: Any, share: bool) -> Any:
-        if hasattr(operand, "device") and not isinstance(operand, np.generic):
-            return self._add(operand, "value", tuple(operand.shape), share)
-        if isinstance(operand, tuple | list):
-            return type(operand), *(self._form(part, share) for part in operand)
+        if isinstance(operand, (float, int, np.generic)):
+            return self._add(float(operand), "number", (), False)
+        if hasattr(operand, "shape"):
+            return self._add(operand, "value", operand.shape, share)
+        if isinstance(operand, (tuple, list)):
+            return type(operand), *[self._form(part, share) for part in operand]
         if isinstance(operand, Table):
-            rows = operand.array.shape[:-1]
-            return self._add(operand.array, "table", (*rows, 1), True)
+            return self._add(operand.array, "table", (*operand.array.shape[:-1], 1), True)
         if isinstance(operand, Stack):
             return self._add(operand.array, "stack", tuple(operand.array.shape[1:]), share)
         if isinstance(operand, Deferred):  # several often read one array, which is then loaded once
-            return Deferred, operand.kernel, *(self._form(part, True) for part in operand.operands)
+            return Deferred, operand.kernel, *[self._form(part, True) for part in operand.operands]
         if isinstance(operand, Counting):
             self._shapes.add((operand.sites,))
             return Counting
-        return None if operand is None else self._add(float(operand), "number", (), False)
+        if operand is not None:
+            raise TypeError(f"A kernel cannot take {operand!r}.")
+        return None
 
     def _add(self, value: Any, role: str, shape: tuple[int, ...], share: bool) -> int:
         slot = len(self.values)
@@ -101,21 +105,23 @@ class Call:
         self._shapes.add(shape)
         return slot
 
-    def arguments(self, *, any_length: bool = False) -> Iterator[Argument]:
+    def arguments(self, *, any_length: bool = False) -> tuple[Argument, ...]:
         """With `any_length`, an array counts as varying by site even if its one value serves them all."""
-        for value, role in zip(self.values, self.roles, strict=True):
-            if role == "number":
-                yield Argument(role)
-                continue
-            shape = value.shape[1:] if role == "stack" else value.shape
-            by_site = role != "table" and len(shape) > 0 and (any_length or shape[-1] == self.sites)
-            members = len(value) if role == "stack" else 0
-            yield Argument(role, SITE * by_site | ROW * (len(shape) == 2), _name(value.dtype), len(shape), members)
+        sites = None if any_length else self.sites
+        return tuple([
+            _NUMBER if role == "number" else _argument(role, value.dtype, value.shape, sites)
+            for value, role in zip(self.values, self.roles, strict=True)
+        ])  # fmt: skip
 
 
-@functools.cache
-def _name(dtype: Any) -> str:
-    return str(dtype)
+_NUMBER = Argument("number")
+
+
+@functools.lru_cache(4096)
+def _argument(role: str, dtype: Any, whole: tuple[int, ...], sites: int | None) -> Argument:
+    members, shape = (whole[0], whole[1:]) if role == "stack" else (0, whole)
+    by_site = role != "table" and len(shape) > 0 and sites in (None, shape[-1])
+    return Argument(role, SITE * by_site | ROW * (len(shape) == 2), str(dtype), len(shape), members)
 
 
 def rebuild(form: Any, xp: Any, seen: Sequence[Any]) -> Any:

@@ -3,12 +3,14 @@
 import concurrent.futures
 import contextlib
 import logging
+import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpudss.backend.arrays import each_array, to_host
 from gpudss.backend.devices import Device, choose_device
 from gpudss.errors import InputError, MissingExtraError, ResourceError
+from gpudss.runtime.stopping import on_stop
 from gpudss.runtime.tasks import Piece, Task
 from gpudss.runtime.threads import in_order
 
@@ -20,15 +22,19 @@ class Cluster:
 
     def __init__(self, scheduler: Any, device: str, cells: int, threads: int) -> None:
         try:
+            import dask
             import distributed
         except ImportError as error:
             raise MissingExtraError.of("A scheduler", "dask") from error
         self._owned = contextlib.ExitStack()
         if scheduler == "local":
-            cluster = distributed.LocalCluster(
-                n_workers=threads, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
-                memory_limit=0, silence_logs=logging.ERROR,
-            )  # fmt: skip
+            on_stop(self._owned.close)
+            scratch = self._owned.enter_context(tempfile.TemporaryDirectory(prefix="gpudss-"))
+            with dask.config.set(temporary_directory=scratch):
+                cluster = distributed.LocalCluster(
+                    n_workers=threads, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
+                    memory_limit=0, silence_logs=logging.ERROR, local_directory=scratch,
+                )  # fmt: skip
             scheduler = self._owned.enter_context(cluster)
         if not isinstance(scheduler, distributed.Client):
             try:

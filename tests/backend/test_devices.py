@@ -196,7 +196,7 @@ def run_out_above(sites, monkeypatch):
 
     def limited(kernel, call, like):
         if is_device_array(like) and call.sites > sites and call.rows > 1:
-            refused.append(call.shape)
+            refused.append(call.sites)
             raise MemoryError
         return run(kernel, call, like)
 

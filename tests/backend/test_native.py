@@ -78,7 +78,7 @@ def test_the_code_calls_nothing_outside_itself_on_any_processor(triple, cpu, lan
     except RuntimeError:
         pytest.skip("This build of LLVM cannot write for that processor.")
     call = Call([np.ones((2, 9), np.uint64), Table(np.ones(3))])
-    program = tracing.trace(everything, "everything", call.form, tuple(call.arguments()))
+    program = tracing.trace(everything, "everything", call.form, call.arguments())
     kernel = llvm.source(program, lanes, binding.llvm_version_info[0])
     for source in (kernel, sequential.totals_source("uint8", True), sequential.RANKS_SOURCE):
         assert not re.findall(r"\t(?:callq?|bl|blr)\t.*", machine.emit_assembly(binding.parse_assembly(source)))

@@ -78,7 +78,7 @@ class Launcher:
         for k, group in enumerate(self._outputs):
             output = program.outputs[group[0]]
             parameters.append(f"{_array(output.dtype, 1 + output.by_row + (len(group) > 1))} o{k}")
-        body = "\n".join(line for stage in program.stages() for line in self._stage(stage))
+        body = "\n".join(line for stage in program.stages(keeps_rows=False) for line in self._stage(stage))
         name = f"gpudss_{program.name}"  # without the prefix, a name such as `cost` could clash with one of CUDA's
         source = _PREAMBLE + _KERNEL.format(name=name, parameters=", ".join(parameters), body=body)
         self._kernel = cupy.RawKernel(source, name, ("--std=c++17",))
@@ -118,7 +118,7 @@ class Launcher:
                 yield f"{total} += {v};" if steps[number].operation == "total" else most
             yield "}"
 
-    def _output(self, index: int) -> str:
+    def _output(self, index: Any) -> str:
         return f"at({', '.join([*self._output_of[index], *['row'] * self._program.outputs[index].by_row, 'i'])})"
 
     def _write(self, index: int) -> str:

@@ -203,7 +203,7 @@ class _Function(_Writer):
         self.program, self.steps = program, program.steps
         sizes = [1 if argument.role == "number" else 4 for argument in program.arguments]
         self._words = list(itertools.accumulate(sizes, initial=_OUTPUTS + len(program.outputs)))
-        self._slots = _kept_between_loops(program)
+        self._places = Scratch(program)
         self._uniform: dict[int, _Vector] = {}
         self._known: dict[int, _Vector] = {}
         self._row = self._site = self._offset = ""
@@ -215,7 +215,7 @@ class _Function(_Writer):
             self._count = self.emit(
                 f"sub i64 {self._sites}, {self._first}", f"call i64 @llvm.smin(i64 {{p}}, i64 {TILE})"
             )
-            for stage in program.stages():
+            for stage in self._places.stages:
                 self._site_loop(stage)
                 if stage.row_outputs or stage.reductions:
                     self._row_loop(stage)
@@ -235,7 +235,7 @@ class _Function(_Writer):
             for number in stage.of_sites:
                 if self.steps[number].varies:
                     self._known[number] = self._compute(number)
-                    if number in self._slots:
+                    if number in self._places.of_sites:
                         self._keep(number, self._known[number])
             self._write(stage.site_outputs)
             for number in stage.reductions:
@@ -248,10 +248,14 @@ class _Function(_Writer):
                     self._known[number] = self._compute(number)
             with self._tile():
                 for number, output in stage.reloaded.items():
-                    self._known[number] = self.load("float64", *self._output(output))
+                    self._known[number] = self.load(
+                        "float64", *(self._slot(number) if output is None else self._output(output))
+                    )
                 for number in stage.of_rows:
                     if self.steps[number].varies & SITE:
                         self._known[number] = self._compute(number)
+                        if number in self._places.of_cells:
+                            self._keep(number, self._known[number])
                 self._write(stage.row_outputs)
                 for number in stage.reductions:
                     so_far, value = self._value(number), self._value(self.steps[number].inputs[0])
@@ -265,7 +269,11 @@ class _Function(_Writer):
         return self.emit(f"getelementptr i64, ptr %words, i64 {index}", f"load {kind}, ptr {{p}}, !invariant.load !0")
 
     def _slot(self, number: int) -> tuple[str, str]:
-        return self.emit(f"getelementptr double, ptr {self._scratch}, i64 {self._slots[number] * TILE}"), self._offset
+        sites, cells = self._places.of_sites, self._places.of_cells
+        start = str(TILE * (sites[number] if number in sites else len(sites) + cells[number]))
+        if number in cells:
+            start = self.emit(f"mul i64 {self._row}, {TILE * len(cells)}", f"add i64 {{p}}, {start}")
+        return self.emit(f"getelementptr double, ptr {self._scratch}, i64 {start}"), self._offset
 
     def _keep(self, number: int, value: Any) -> None:
         self.store("float64", value, *self._slot(number))
@@ -323,19 +331,20 @@ class _Function(_Writer):
         return self.apply("sub", self.widen(dtype, entries[1]), self.widen(dtype, entries[0]))
 
 
-def _kept_between_loops(program: Program) -> dict[int, int]:
-    """A place in the scratch array for each value of a site that a later loop reads."""
-    steps = program.steps
-    kept = {number for number, step in steps.items() if step.operation in OVER_ROWS}
-    for step in steps.values():
-        kept.update(
-            n for n in step.inputs if steps[n].varies == SITE and (step.varies & ROW or step.stage > steps[n].stage)
-        )
-    return {number: place for place, number in enumerate(sorted(kept))}
+class Scratch:
+    """Where the values lie that a later loop reads: a tile for each of a site's, then one a row for each of a cell's."""
 
+    def __init__(self, program: Program) -> None:
+        steps, self.stages = program.steps, program.stages(keeps_rows=True)
+        kept = {number for number, step in steps.items() if step.operation in OVER_ROWS}
+        for step in steps.values():
+            of_sites = (number for number in step.inputs if steps[number].varies == SITE)
+            kept.update(number for number in of_sites if step.varies & ROW or step.stage > steps[number].stage)
+        cells = {number for stage in self.stages for number, output in stage.reloaded.items() if output is None}
+        self.of_sites, self.of_cells = ({n: place for place, n in enumerate(sorted(each))} for each in (kept, cells))
 
-def scratch_floats(program: Program) -> int:
-    return TILE * len(_kept_between_loops(program))
+    def floats(self, rows: int) -> int:
+        return TILE * (len(self.of_sites) + rows * len(self.of_cells))
 
 
 def source(program: Program, lanes: int, version: int) -> str:

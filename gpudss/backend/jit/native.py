@@ -60,12 +60,12 @@ class Loop:
     """A kernel's machine code."""
 
     def __init__(self, program: Program, function: Function) -> None:
-        self.program, self._function, self._scratch = program, function, llvm.scratch_floats(program) + MOST_LANES
+        self.program, self._function, self._scratch = program, function, llvm.Scratch(program)
         words = "".join("d" if argument.role == "number" else "4q" for argument in program.arguments)
         self._pack = struct.Struct(f"{3 + len(program.outputs)}q{words}").pack
 
     def __call__(self, call: Call) -> list[Any]:
-        scratch = np.empty(self._scratch)
+        scratch = np.empty(self._scratch.floats(call.rows) + 8)
         outputs = [np.empty((call.rows, call.sites)[not out.by_row :], out.dtype) for out in self.program.outputs]
         words: list[Any] = [call.rows, call.sites, (address(scratch) + 63) & -64, *map(address, outputs)]
         for k, (value, argument) in enumerate(zip(call.values, self.program.arguments, strict=True)):
@@ -143,9 +143,10 @@ def _host() -> Host:
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
     cpu, features = binding.get_host_cpu_name(), binding.get_host_cpu_features()
+    # Where tables outgrow the cache, separate loads take half the time of x86's gather instruction.
+    tuned = features.flatten() + ",+prefer-no-gather" * bool(features.get("avx2"))
     machine, owned = (
-        target.create_target_machine(cpu, features.flatten(), opt=2, codemodel="small", reloc="pic", jit=True)
-        for _ in range(2)
+        target.create_target_machine(cpu, tuned, opt=2, codemodel="small", reloc="pic", jit=True) for _ in range(2)
     )
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), owned)
     writers = [

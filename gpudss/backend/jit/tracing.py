@@ -30,11 +30,11 @@ class Output(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """Steps for each site, then one loop over the rows. `reloaded` are read back from the outputs that hold them."""
+    """Steps for each site, then one loop over the rows."""
 
     of_sites: list[int]
     site_outputs: list[int]
-    reloaded: dict[int, int]
+    reloaded: dict[int, int | None]  # steps of earlier loops over the rows, each with the output that holds it, if any
     of_rows: list[int]
     row_outputs: list[int]
     reductions: list[int]
@@ -46,28 +46,30 @@ class Program(NamedTuple):
     steps: dict[int, Step]
     outputs: tuple[Output, ...]
 
-    def stages(self) -> list[Stage]:
-        """No site keeps its rows' values, so a loop computes again what an earlier one did not write out."""
+    def stages(self, *, keeps_rows: bool) -> list[Stage]:
+        """Unless the code `keeps_rows`, a loop over the rows computes again what an earlier one did not write out."""
         steps, stages = self.steps, []
-        written: dict[int, int] = {}
+        done: dict[int, int | None] = {}
         for stage in range(max(step.stage for step in steps.values()) + 1):
             now = [k for k, output in enumerate(self.outputs) if steps[output.step].stage == stage]
             row_outputs = [k for k in now if self.outputs[k].by_row]
             reductions = [n for n, step in steps.items() if step.operation in OVER_ROWS and step.stage == stage + 1]
             roots = [self.outputs[k].step for k in row_outputs] + [steps[n].inputs[0] for n in reductions]
-            needed = _ancestors(steps, roots, lambda n: bool(steps[n].varies & ROW) and n not in written)
+            needed = _ancestors(steps, roots, lambda n: bool(steps[n].varies & ROW) and n not in done)
             of_sites = [
                 n
                 for n, step in steps.items()
                 if step.stage == stage and not step.varies & ROW and step.operation not in OVER_ROWS
             ]
-            reloaded = {n: written[n] for n in needed if n in written}
-            of_rows = [n for n in needed if steps[n].varies & ROW and n not in written]
+            reloaded = {n: done[n] for n in needed if n in done}
+            of_rows = [n for n in needed if steps[n].varies & ROW and n not in done]
             site_outputs = [k for k in now if k not in row_outputs]
             stages.append(Stage(of_sites, site_outputs, reloaded, of_rows, row_outputs, reductions))
+            cells = {n for n in of_rows if steps[n].varies & SITE and steps[n].operation != "load"}
+            done |= dict.fromkeys(cells if keeps_rows else ())
             for k in row_outputs:
-                if self.outputs[k].dtype == "float64" and steps[self.outputs[k].step].varies & SITE:
-                    written[self.outputs[k].step] = k
+                if self.outputs[k].dtype == "float64" and self.outputs[k].step in cells:
+                    done[self.outputs[k].step] = k
         return stages
 
 
