@@ -91,10 +91,9 @@ def primitive_stages(counts: Counts) -> Iterator[Primitive]:
 
 def analysis_stages(counts: Counts) -> Iterator[Analysis]:
     """Both methods with both kinds of design, for counts with groups A and B and an age."""
-    for method in ("dss", "calibrated"):
+    for method, tolerance in (("dss", CLOSED_FORM), ("calibrated", SEARCHED)):
         two_groups = partial(dml_test, compare=("group", "A", "B"), method=method)
         yield Analysis(f"{method}, two groups", SEARCHED, two_groups, counts)
-        tolerance = CLOSED_FORM if method == "dss" else SEARCHED
         yield Analysis(f"{method}, general design", tolerance, partial(_general, method=method), counts)
 
 

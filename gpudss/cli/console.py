@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from gpudss.io.stopping import tidying
+from gpudss.runtime.stopping import tidying
 
 if TYPE_CHECKING:
     from gpudss.io.place import Place

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from gpudss.cli.limits import address_space, fit_address_space, out_of_address_space
 from gpudss.errors import GpudssError
-from gpudss.io.stopping import handling, stop
+from gpudss.runtime.stopping import handling, stop
 
 _NO_MEMORY = "The machine ran out of memory. Give a smaller --memory, so that more goes to temporary files."
 

@@ -18,7 +18,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gpudss.io.place import Place
-from gpudss.io.stopping import tidying
+from gpudss.runtime.stopping import tidying
 
 LOCK_PREFIX = ".gpudss-lock-"
 BEAT_SECONDS, SILENCE_SECONDS = 3.0, 20.0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpudss.io.claim import is_running, made_if_used, new_owner
 from gpudss.io.place import Place, place_of
-from gpudss.io.stopping import tidying
+from gpudss.runtime.stopping import tidying
 
 STAGE_PREFIX = ".gpudss-partial-"
 JOURNAL = "gpudss-unfinished.json"  # while a folder has one, a stage in it holds files that are yet to be moved

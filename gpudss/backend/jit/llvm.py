@@ -332,7 +332,7 @@ class _Function(_Writer):
 
 
 class Scratch:
-    """Where the values lie that a later loop reads: a tile for each of a site's, then one a row for each of a cell's."""
+    """Room for what a later loop reads: a tile for each value of a site, then for each row and value of a cell."""
 
     def __init__(self, program: Program) -> None:
         steps, self.stages = program.steps, program.stages(keeps_rows=True)

@@ -66,7 +66,7 @@ class Program(NamedTuple):
             site_outputs = [k for k in now if k not in row_outputs]
             stages.append(Stage(of_sites, site_outputs, reloaded, of_rows, row_outputs, reductions))
             cells = {n for n in of_rows if steps[n].varies & SITE and steps[n].operation != "load"}
-            done |= dict.fromkeys(cells if keeps_rows else ())
+            done.update(dict.fromkeys(cells if keeps_rows else ()))
             for k in row_outputs:
                 if self.outputs[k].dtype == "float64" and self.outputs[k].step in cells:
                     done[self.outputs[k].step] = k

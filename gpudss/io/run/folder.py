@@ -23,9 +23,9 @@ from gpudss.io.run.journal import whole_record
 from gpudss.io.run.record import RECORD, REGIONS, STATE
 from gpudss.io.run.stored import stored_cells
 from gpudss.io.staging import STAGE_PREFIX
-from gpudss.io.stopping import on_stop
 from gpudss.io.tables import SITE_FORMATS
 from gpudss.options.execution import Execution
+from gpudss.runtime.stopping import on_stop
 
 if TYPE_CHECKING:
     import pandas as pd

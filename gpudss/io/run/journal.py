@@ -17,7 +17,7 @@ from gpudss.io.place import Place, Url, place_of, read_json
 from gpudss.io.run.ownership import Ownership, is_record
 from gpudss.io.run.record import INDEX, is_inside, read_record
 from gpudss.io.staging import JOURNAL, STAGE_PREFIX, discard, remove_leftovers, staging_folder
-from gpudss.io.stopping import tidying, uninterrupted
+from gpudss.runtime.stopping import tidying, uninterrupted
 
 PATIENCE_SECONDS = 15  # for a command that holds the folder only while it moves files
 _log = logging.getLogger("gpudss")

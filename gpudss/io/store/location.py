@@ -9,7 +9,7 @@ from typing import Any
 from gpudss.io.claim import LOCK_PREFIX, claimed
 from gpudss.io.place import Place, place_of, read_json
 from gpudss.io.staging import staging_folder
-from gpudss.io.stopping import tidying, uninterrupted
+from gpudss.runtime.stopping import tidying, uninterrupted
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "gpudss_format"

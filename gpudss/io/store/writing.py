@@ -18,9 +18,9 @@ from gpudss import __version__
 from gpudss.backend.arrays import to_host
 from gpudss.data.counts import Counts
 from gpudss.io.place import Place, Url, checksum
-from gpudss.io.stopping import tidying
 from gpudss.io.store.location import FORMAT_KEY, FORMAT_VERSION, replacing
 from gpudss.runtime.resources import thread_count
+from gpudss.runtime.stopping import tidying
 
 STAGE = "Writing the store"
 # One chunk of sites holds about this many cells, within these lengths, in files of at most this many samples.
