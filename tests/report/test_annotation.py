@@ -5,7 +5,7 @@ import pytest
 import gpudss
 from gpudss.errors import InputError, MissingExtraError
 from gpudss.report import annotation
-from tests.io.test_genes import MODELS, write
+from tests.support.genes import MODELS, write
 from tests.support.runs import command, saved, two_groups
 
 pytest.importorskip("bioframe")

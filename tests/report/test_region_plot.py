@@ -5,7 +5,7 @@ import gpudss
 from gpudss.errors import InputError
 from gpudss.report.groups import run_groups
 from gpudss.report.region_view import view_region
-from tests.io.test_genes import write
+from tests.support.genes import write
 from tests.support.runs import command, saved, two_groups
 
 SITES = {
