@@ -59,7 +59,7 @@ def _survey(table: SiteTable, column: str, stride: int) -> tuple[Any, Any]:
         {"chr": listed(sample["chr"]), "pos": listed(sample[place]), "value": listed(sample[column], 3)},
         {
             "shares": listed(histogram / seen),
-            "expected": listed(-np.log10(rank[kept] / seen), 4),
+            "expected": listed(-np.log10(rank[kept] / seen)),
             "observed": listed(step[kept] / _STEPS),
         },
     )

@@ -135,7 +135,7 @@ def test_the_p_values_are_those_of_every_tested_site(result, tmp_path):
     pval = pval[np.isfinite(pval)]
     np.testing.assert_allclose(shown["shares"], np.histogram(pval, 40, (0, 1))[0] / len(pval), rtol=1e-5)
     ranks = (10 ** -np.array(shown["expected"]) * len(pval)).astype(int)
-    np.testing.assert_allclose(shown["observed"], -np.log10(pval[ranks]), atol=0.02)
+    np.testing.assert_allclose(shown["observed"], -np.log10(pval[ranks]), atol=0.00501)  # half a step
     assert shown["observed"][0] == pytest.approx(-np.log10(pval[0]), abs=0.005)
 
 
