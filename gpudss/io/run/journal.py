@@ -88,6 +88,8 @@ def unfinished(folder: Place) -> Place | None:
     """The folder whose journal concerns this one: itself or, for one of several tests, the one above."""
     if read_journal(folder):
         return folder
+    if not folder.parent.path:  # a bucket has nothing above it
+        return None
     with suppress(OSError):  # the user may have no right to look there
         journal, prefix = read_journal(folder.parent), f"{PurePosixPath(folder.path).name}/"
         if journal and any(name.startswith(prefix) for name in (*journal["old"], *journal["new"])):

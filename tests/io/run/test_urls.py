@@ -138,6 +138,11 @@ def test_a_connection_that_breaks_loses_nothing(out, here, monkeypatch, step):
         assert objects(out) == contents(kept)
 
 
+def test_a_run_may_go_to_the_top_of_a_bucket(out):
+    publish(f"{out.rpartition('/')[0]}/", "new", names=["dmrs.tsv"])
+    assert objects(out.rpartition("/")[0]).keys() == {"dmrs.tsv", "run.json"}
+
+
 def test_a_bucket_that_does_not_exist_is_not_made(sheet, out):
     assert "Cannot write to s3://mistyped/results" in command("run", sheet, *AB, "--out", "s3://mistyped/results")
     assert not fsspec.filesystem("s3").exists("mistyped")
