@@ -9,6 +9,7 @@ from typing import Any
 
 import gpudss
 from gpudss.data.result import Result
+from gpudss.data.sites import PooledRegions
 from gpudss.errors import InputError, MissingExtraError
 from gpudss.io.place import Place, checksum, place_of
 from gpudss.io.run.destination import publishing
@@ -18,7 +19,7 @@ from gpudss.io.run.record import STATE, about_the_run, read_record
 from gpudss.io.run.saving import close_run, stage_run, write_calls, write_checks
 from gpudss.methods import caller_for
 from gpudss.options.execution import Execution
-from gpudss.options.thresholds import Thresholds
+from gpudss.options.thresholds import LocusThresholds, Thresholds
 
 log = logging.getLogger(__name__)
 _WRITERS = {"annotation": "write_annotation", "report": "write_report"}  # of what is made again
@@ -75,7 +76,8 @@ def call_again(
 def _kept(record: Mapping[str, Any], result: Result) -> dict[str, Any]:
     """The run's thresholds: those that were given, and those whose default has changed since."""
     used, today = record["regions"]["settings"], asdict(caller_for(result, Thresholds()))
-    names = [each.name for each in fields(Thresholds) if each.name in used and each.name in today]
+    group = LocusThresholds if isinstance(result.table.sites, PooledRegions) else Thresholds
+    names = [each.name for each in fields(group) if each.name in used and each.name in today]
     asked = record["regions"].get("asked", {"delta": used["delta"]})  # in format 1, loci had the regions' delta
     return {name: used[name] for name in names if used[name] != today[name]} | dict(asked)
 

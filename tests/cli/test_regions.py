@@ -124,6 +124,16 @@ def test_options_that_are_left_out_keep_the_runs_values(small, tmp_path, first, 
     assert all((tmp_path / "run" / name).read_bytes() == (tmp_path / "fresh" / name).read_bytes() for name in CALLS)
 
 
+@pytest.mark.parametrize(("units", "kept"), [([], 77), (["--tiles", 1000], 0)])
+def test_a_default_that_has_since_changed_is_kept_where_it_applies(small, tmp_path, units, kept):
+    command("run", small, *AB, *units, "--out", run := tmp_path / "run")
+    record = record_of(run)
+    record["regions"]["settings"]["min_len"] = 77
+    (run / "run.json").write_text(json.dumps(record))
+    assert command("regions", run, "--fdr", 0.01, "--out", tmp_path / "other") == 0
+    assert record_of(tmp_path / "other")["regions"]["settings"]["min_len"] == kept
+
+
 def test_what_was_made_from_the_regions_is_made_again_or_named_as_removed(small, tmp_path, caplog):
     genes, run, other = tmp_path / "genes.bed", tmp_path / "run", tmp_path / "other"
     genes.write_text("chr1\t1000\t90000\tgene\t0\t+\n")
