@@ -13,12 +13,11 @@ PROBES = 33  # the places that are tried for an edge at one time
 _STEPS = 2.0**20  # scores are rounded to these, so that equal windows tie on every device
 _TINY = 1e-9
 
-_BREADTH = 0.5  # on the log of a window's size, added to its squared score, since small windows are the more numerous
-_UNEVEN = 2.0  # standard errors by which a part of a window may fall short of half its effect
+_UNEVEN = 1.0  # standard errors by which a part of a window may fall short of half its effect
+_CORE = 0.6  # and the rest of a window short of this share of a part's
 _TEMPER = 0.7  # neighbouring sites are not quite independent
-_RAGGED = 0.3  # within a region, the sites' true effects stray by this share of their mean
-_INSIDE = 0.45  # the share of a region's effect from which a site belongs to it; under a half, as regions taper
-_DROP = 4.0  # an edge does not cross a stretch whose log likelihood is this much against it
+_RAGGED = 0.2  # within a region, the sites' true effects stray by this share of their mean
+_DROP = 3.0  # an edge does not cross a stretch whose log likelihood is this much against it
 _SPIKE = 0.8  # a short stretch with this share of its effect in one unit is that unit alone
 _GAP_POWER = 0.3  # an edge is likelier in a long gap
 
@@ -76,17 +75,22 @@ def _surplus(sums: Any, direction: list[Value], level: Value, first: Value, stop
 
 
 def even_score(xp: Ops, place: Value, windows: Any, sums: Any, begin: Value, end: Value) -> Value:
-    """A window's score, or 0 where one of its parts (the rows) plainly lacks the true labels' effect.
+    """A window's score, or 0 where one of its parts (the rows) plainly lacks the true labels' effect, or has most of it.
 
     Such a window would otherwise hide the smaller ones that fit, or join two regions.
     """
     first, stop = windows.first[place], windows.stop[place]
     size, direction, kept = _effect(xp, sums, first, stop)
     a, b = (first + xp.floor((stop - first) * share) for share in (begin, end))
-    lack = xp.greatest(-_surplus(sums, direction, 0.5 * size, a, b) / xp.sqrt(sums[0].between(a, b) + _TINY))
-    uneven = (lack * xp.sqrt(kept) > _UNEVEN) & (stop - first > 8.0) & (xp.abs(windows.winner[place]) == 1.0)
-    score = xp.sqrt(windows.score[place] * windows.score[place] + _BREADTH * xp.log((stop - first) / 8.0))
-    return xp.where(uneven, 0.0, xp.round(score * _STEPS) / _STEPS)
+    precision = sums[0].between(a, b) + _TINY
+    others = xp.maximum(sums[0].between(first, stop) - precision, _TINY)
+    part = _surplus(sums, direction, 0.0, a, b) / precision
+    rest = size + (size - part) * precision / others
+    lack = (0.5 * size - part) * xp.sqrt(precision)
+    core = (_CORE * part - rest) / xp.sqrt(_CORE**2 / precision + 1.0 / others)
+    worst = xp.greatest(xp.maximum(lack, core)) * xp.sqrt(kept)
+    uneven = (worst > _UNEVEN) & (stop - first > 8.0) & (xp.abs(windows.winner[place]) == 1.0)
+    return xp.where(uneven, 0.0, xp.round(windows.score[place] * _STEPS) / _STEPS)
 
 
 def unbeaten(
@@ -137,7 +141,7 @@ def moved_edges(
 
     def moved(edge: Value, outward: float, inner: Value, outer: Value) -> Value:
         def gain(start: Value) -> Value:
-            return outward * _TEMPER * kept * size * _surplus(sums, direction, _INSIDE * size, start, place)
+            return outward * _TEMPER * kept * size * _surplus(sums, direction, 0.5 * size, start, place)
 
         place = edge + outward * stride * probe
         depth = outward * (place - inner)

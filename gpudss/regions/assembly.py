@@ -33,10 +33,10 @@ class Null:
         found = np.maximum(np.cumsum(np.bincount(bins, minlength=BINS)[::-1])[::-1], 1)
         by_chance = self.windows * _TAILS
         if self.relabellings:
-            # Bonferroni's bound lets one strong region stand alone where relabellings are few.
-            q = np.minimum((1 + np.cumsum(self.histogram[::-1])[::-1]) / self.relabellings, by_chance * found) / (
-                found - 0.5
-            )
+            # Bonferroni's bound lets one strong region stand alone where relabellings are few. A region at the
+            # threshold counts as half a discovery and half a relabelled peak, so a lone one needs twice the evidence.
+            relabelled = (0.5 + np.cumsum(self.histogram[::-1])[::-1]) / self.relabellings
+            q = np.minimum(relabelled, by_chance * found) / (found - 0.5)
         else:
             q = 0.5 * by_chance / found  # windows overlap by half
         return np.minimum(np.minimum.accumulate(q), 1.0)[bins]

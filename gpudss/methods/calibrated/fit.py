@@ -159,8 +159,7 @@ class CalibratedFit(Fit):
 
     def _scanner(self, table: _Table, survey: Survey, question: Question) -> Scanner:
         with self.engine.timed("prior"):
-            single = fitted_priors(table.model, survey.single_units(), single_sites=True) if self.span else table.priors
-            priors = ScanPriors.of_sites(survey, table.model, question, FOCAL_GAP, single)
+            priors = ScanPriors.of_sites(survey, table.model, question, FOCAL_GAP)
         return Scanner(table.weigher, table.model, question, priors, self.engine.sites.offsets, FOCAL_GAP)
 
 

@@ -12,7 +12,7 @@ from gpudss.checks.excerpt import even_ranges, read_ranges
 from gpudss.data.sites import Sites
 from gpudss.data.storage import Cells
 from gpudss.methods.calibrated.model import Model, Question, Response
-from gpudss.methods.calibrated.prior import Prior, f_quantile, fit_bulk, fit_prior, fixed_prior
+from gpudss.methods.calibrated.prior import Prior, f_quantile, fit_bulk, fit_prior, fixed_prior, scatter_prior
 from gpudss.methods.calibrated.reads import TERMS, Reads, Weigher
 from gpudss.regions.scan import ScanWindows
 from gpudss.runtime.chunk import Chunk
@@ -112,8 +112,9 @@ class ScanPriors:
     widespread: bool = False  # whether unreplicated samples differ in too many windows for those to be a null
 
     @classmethod
-    def of_sites(cls, survey: Survey, model: Model, question: Question, gap: int, single: Priors) -> "ScanPriors":
+    def of_sites(cls, survey: Survey, model: Model, question: Question, gap: int) -> "ScanPriors":
         units = survey.scan_windows(gap)
+        single = [scatter_prior(units.reads.features)] * len(model.replicated)
         if any(model.replicated):
             return cls._replicated(units, model, question, single)
         effects, variance = _squared_effects(model, question, units)
