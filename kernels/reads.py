@@ -63,6 +63,11 @@ def as_they_are(xp: Ops, terms: Any) -> tuple[Value, ...]:
     return tuple(terms)
 
 
+def methylated(xp: Ops, excess: Value, m: Value, pooled: Value) -> Value:
+    """Each sample's weighted methylated reads."""
+    return clip(xp, excess + m * (pooled / xp.maximum(xp.total(m), _TINY)), 0.0, m)
+
+
 def unit_reads(xp: Ops, terms: Any) -> tuple[Value, ...]:
     """Each sample's methylated and total reads, the load, 1 / sites, and the features of the variance prior."""
     excess, m, depth = terms.excess, terms.m, xp.maximum(xp.total(terms.m), _TINY)
@@ -72,7 +77,7 @@ def unit_reads(xp: Ops, terms: Any) -> tuple[Value, ...]:
     scatter = xp.maximum(terms.squares - between, 0.0) / (level * (1.0 - level) + 0.005)
     scatter = (scatter + 1.0) / (xp.maximum(terms.df - used, 0.0) + 2.0)
     features = xp.minimum(level, 1.0 - level) + LEVEL_OFFSET, sites, (depth + 1.0) / sites, scatter + 0.02
-    return clip(xp, excess + m * level, 0.0, m), m, terms.load, 1.0 / sites, *map(xp.log, features)
+    return methylated(xp, excess, m, terms.y), m, terms.load, 1.0 / sites, *map(xp.log, features)
 
 
 def prior_scale(xp: Ops, features: Any, slopes: Any, intercept: Value) -> Value:

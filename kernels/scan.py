@@ -75,7 +75,7 @@ def _surplus(sums: Any, direction: list[Value], level: Value, first: Value, stop
 
 
 def even_score(xp: Ops, place: Value, windows: Any, sums: Any, begin: Value, end: Value) -> Value:
-    """A window's score, or 0 where one of its parts (the rows) plainly lacks the true labels' effect, or has most of it.
+    """A window's score, or 0 where one of its parts (the rows) lacks the true labels' effect, or has most of it.
 
     Such a window would otherwise hide the smaller ones that fit, or join two regions.
     """

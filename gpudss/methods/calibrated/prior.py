@@ -20,7 +20,7 @@ _CAUTIOUS_DF = 4.0
 _DFS = np.geomspace(2, 200, 25)
 _STEPS, _RIDGE = 6, 2.0
 _TREND_DF, _BULK_TREND_DF = 8.0, 1.5  # the tails that trends are fitted with; true effects lie in the bulk's
-_BULK_DF, _SCATTER_DF = 60.0, 50.0
+_BULK_DF = 60.0
 # Steeper trends in the bulk come from true regions that have levels or sizes to themselves.
 _BULK_SLOPES = Features(0.0, 0.0, -1.0, 0.0), Features(level=0.9, sites=0.7, depth=1.0, scatter=1.5)
 _LEAST_READS = 2.0  # of the rarer kind, without which a unit says little of its variance
@@ -49,12 +49,6 @@ def fixed_prior(*, single_sites: bool) -> Prior:
     return (
         Prior(-0.6, 8.0) if single_sites else Prior(-0.62, 20.0, Features(level=0.0, sites=0.0, depth=0.3, scatter=0.0))
     )
-
-
-def scatter_prior(windows: Features) -> Prior:
-    """For edges: the windows' usual scatter from site to site, without what a sample's neighbouring sites share."""
-    scatter = windows.scatter[windows.sites > 1.0]
-    return Prior(float(np.median(scatter)) if len(scatter) else 0.0, _SCATTER_DF)
 
 
 def fit_prior(features: Features, residual: Floats, df: Floats, share: Floats) -> Prior:

@@ -125,6 +125,11 @@ class Weigher:
         y, m, load, alone, *features = fused(kernels.unit_reads)(terms)
         return Reads(y, m, load, 0.0 if smoothed else alone, Features(*features), self._on_sex_chromosomes(keys))
 
+    def plain_reads(self, terms: Terms, keys: Array) -> Reads:
+        """Without features, and with no array of their own: for a prior that is the same at every unit."""
+        y = deferred(kernels.methylated)(terms.excess, terms.m, terms.y)
+        return Reads(y, terms.m, terms.load, 0.0, Features(0.0, 0.0, 0.0, 0.0), self._on_sex_chromosomes(keys))
+
     def _on_sex_chromosomes(self, keys: Array) -> Array:
         if not len(self.sex_linked):
             return None

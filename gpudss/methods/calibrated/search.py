@@ -61,8 +61,7 @@ class Scanner:
             inflation=self.priors.inflation,
             floor=self.priors.least_error,
         )
-        reads = self.weigher.reads(terms, keys, smoothed=True)
-        effects = self.question.effect(*prepared(self.model, self.priors.single_units, reads))
+        effects = self.question.effect(self.model.response(self.weigher.plain_reads(terms, keys)), self.priors.edges)
         peaks, null = windows.peaks(scored, effects, chunk.own)
         return Scanned(peaks._replace(first=peaks.first + start, stop=peaks.stop + start), null)
 

@@ -12,7 +12,7 @@ from gpudss.checks.excerpt import even_ranges, read_ranges
 from gpudss.data.sites import Sites
 from gpudss.data.storage import Cells
 from gpudss.methods.calibrated.model import Model, Question, Response
-from gpudss.methods.calibrated.prior import Prior, f_quantile, fit_bulk, fit_prior, fixed_prior, scatter_prior
+from gpudss.methods.calibrated.prior import Prior, f_quantile, fit_bulk, fit_prior, fixed_prior
 from gpudss.methods.calibrated.reads import TERMS, Reads, Weigher
 from gpudss.regions.scan import ScanWindows
 from gpudss.runtime.chunk import Chunk
@@ -24,6 +24,7 @@ Priors = Sequence[Prior]  # one for each of a model's variances
 _CELLS, _UNITS = 1 << 19, (1 << 13, 1 << 15)  # with more samples the priors matter less
 _RANGE = 512
 _KNOWN = 1.0, 1e9  # a prior that leaves a variance as the reads give it
+_EDGE_DF = 50.0
 _SMALL_WINDOW, _ENOUGH_WINDOWS = 8, 1000
 _WEIGHED_DF, _INFLATED_DF = 3, 6  # samples are weighed from the first of these, and labellings scaled up to the second
 # The least standard errors, on the arcsine scale: with replicates, against the bulk of windows, and with neither.
@@ -106,42 +107,51 @@ def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False, 
 @dataclass(frozen=True)
 class ScanPriors:
     windows: Priors
-    single_units: Priors
+    edges: Sequence[tuple[float, float]]  # the scale and degrees of freedom of a single unit's variances
     least_error: float = _LEAST_ERROR
     inflation: Floats | None = None  # of each labelling's statistics
     widespread: bool = False  # whether unreplicated samples differ in too many windows for those to be a null
 
     @classmethod
     def of_sites(cls, survey: Survey, model: Model, question: Question, gap: int) -> "ScanPriors":
-        units = survey.scan_windows(gap)
-        single = [scatter_prior(units.reads.features)] * len(model.replicated)
+        """Edges go by the usual scatter from site to site, without what a sample's neighbouring sites share."""
+        units, variances = survey.scan_windows(gap), len(model.replicated)
+        scatter = np.exp(units.reads.features.scatter[units.reads.features.sites > 1.0])
+        edges = [(_usual(scatter), _EDGE_DF)] * variances
         if any(model.replicated):
-            return cls._replicated(units, model, question, single)
+            return cls._replicated(units, model, question, edges)
         effects, variance = _squared_effects(model, question, units)
         sure = variance < (_LARGE_EFFECT / 4) ** 2
         widespread = np.count_nonzero(effects[sure] > _LARGE_EFFECT**2) > _WIDESPREAD * np.count_nonzero(sure)
         bulk = None if widespread else fit_bulk(units.reads.features, effects / variance, units.share, question.tested)
         if bulk is None:
-            return cls(fitted_priors(model, units), single, _LONE_ERROR, widespread=bool(widespread))
-        return cls([bulk] * len(single), single, _BULK_ERROR)
+            return cls(fitted_priors(model, units), edges, _LONE_ERROR, widespread=bool(widespread))
+        return cls([bulk] * variances, edges, _BULK_ERROR)
 
     def of_tiles(self, survey: Survey, model: Model, question: Question, gap: int) -> "ScanPriors":
         """From the priors of the sites. Without replicates a block must pass what two cultures differ by."""
-        units, single = survey.scan_windows(gap), fitted_priors(model, survey.single_units())
+        units, tiles, variances = survey.scan_windows(gap), survey.single_units(), len(model.replicated)
         if any(model.replicated):
-            return self._replicated(units, model, question, single)
-        effects, variance = _squared_effects(model, question, units)
-        bulk = (
-            None
-            if self.widespread
-            else fit_bulk(units.reads.features, effects / variance, units.share, question.tested)
-        )
-        return ScanPriors(single if bulk is None else [bulk] * len(single), single, _LONE_ERROR)
+            residuals = model.residuals(model.response(tiles.reads))
+            edges = [(_usual(squares[df > 0] / df[df > 0]), _EDGE_DF) for squares, df in residuals]
+            return self._replicated(units, model, question, edges)
+        edges = [
+            (float(np.mean(np.r_[1.0, np.divide(*_squared_effects(model, question, tiles))])), _EDGE_DF)
+        ] * variances
+        squares = np.divide(*_squared_effects(model, question, units))
+        bulk = None if self.widespread else fit_bulk(units.reads.features, squares, units.share, question.tested)
+        return ScanPriors(fitted_priors(model, units) if bulk is None else [bulk] * variances, edges, _LONE_ERROR)
 
     @classmethod
-    def _replicated(cls, units: Surveyed, model: Model, question: Question, single: Priors) -> "ScanPriors":
+    def _replicated(
+        cls, units: Surveyed, model: Model, question: Question, edges: Sequence[tuple[float, float]]
+    ) -> "ScanPriors":
         priors = fitted_priors(model, units, scatter=True)
-        return cls(priors, single, inflation=_inflation(model, question, priors, units))
+        return cls(priors, edges, inflation=_inflation(model, question, priors, units))
+
+
+def _usual(variances: Floats) -> float:
+    return float(np.median(variances[variances > 0])) if np.any(variances > 0) else 1.0
 
 
 def _squared_effects(model: Model, question: Question, units: Surveyed) -> tuple[Floats, Floats]:
