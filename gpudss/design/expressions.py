@@ -58,7 +58,8 @@ class Names:
         alike = [k for k, known in enumerate(self._names) if known.casefold() == name.casefold()]
         if self._any_case and len(alike) == 1:
             return alike[0]
-        known = f"The {self._kind}s are {', '.join(self._names)}." if self._names else f"There are no {self._kind}s."
+        none = f"There are no {self._kind}s." + " Give a sheet of them with --covariates." * (self._kind == "covariate")
+        known = f"The {self._kind}s are {', '.join(self._names)}." if self._names else none
         raise InputError(f"There is no {self._kind} {name!r}. {known}")
 
     def evaluate(self, text: str, value: Callable[[str], Any], functions: Mapping[str, Callable[..., Any]]) -> Any:

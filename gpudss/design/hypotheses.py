@@ -87,7 +87,9 @@ def _comparison(design: Design, compare: Sequence[str]) -> Hypothesis:
     if column.casefold() in map(str.casefold, known):
         column = Names(known, "covariate", any_case=True).find(column)
     if column in design.continuous:
-        raise InputError(f"{column} is continuous in this design. Declare it a factor, or test its coefficient.")
+        raise InputError(
+            f"{column} is continuous in this design. Write factor({column}) for its levels, or test its coefficient."
+        )
     if column not in design.factors:
         factors = ", ".join(design.factors) or "none"
         raise InputError(f"{column} is not a factor of the design (those are: {factors}). Add it to the formula.")

@@ -10,6 +10,7 @@ from gpudss.design.formula import build_design
 from gpudss.design.hypotheses import hypothesis
 from gpudss.design.mixtures import in_pure_tumour, within_cell_types
 from gpudss.design.model import Design, Hypothesis
+from gpudss.design.variables import Variables, comparison_parts
 from gpudss.errors import InputError
 
 
@@ -31,6 +32,8 @@ def make_plans(
     """
     asked = list(_each_pair(tests, samples, covariates, reference))
     if design is not None:
+        if isinstance(design, str):
+            factors = [*([factors] if isinstance(factors, str) else factors), *_two_valued(asked, samples, covariates)]
         built = build_design(design, samples, covariates, reference=reference, factors=factors)
         plans = [Plan(built, [hypothesis(built, **test) for test in asked or [{}]])]
     elif reference or factors or any("compare" not in test for test in asked):
@@ -65,6 +68,15 @@ def mixture_plan(
         return Plan(*within_cell_types(design, question, own, cells or ()))
     design, question = in_pure_tumour(design, question, own, purity)
     return Plan(design, [question])
+
+
+def _two_valued(
+    tests: Sequence[Mapping[str, Any]], samples: Sequence[str], covariates: Mapping[str, Covariate]
+) -> list[str]:
+    """The compared columns that have two values, such as 0 and 1, and so are the same design as labels or amounts."""
+    sheet = Variables(samples, covariates)
+    columns = [sheet.names.find(comparison_parts(test["compare"])[0]) for test in tests if "compare" in test]
+    return [column for column in columns if len(sheet.labels(column)[1]) == 2]
 
 
 def _each_pair(

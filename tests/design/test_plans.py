@@ -27,6 +27,12 @@ def test_a_comparison_takes_any_case_of_a_column_and_any_spelling_of_a_number(de
     assert [[built.samples[j] for j in group] for group in question.groups] == [["s1", "s3"], ["s0", "s2"]]
 
 
+def test_groups_coded_as_two_numbers_can_be_compared():
+    assert asked({"compare": ("group", 1, 0)}, "~ group + age", group="0011", age="3142")[1].name == "1 - 0"
+    with pytest.raises(InputError, match=r"Write factor\(age\)"):
+        plans({"compare": ("age", 1, 2)}, "~ group + age", group="0011", age="3142")
+
+
 @pytest.mark.parametrize("design", [None, "~ group"])
 @pytest.mark.parametrize(
     ("odd", "message"),
