@@ -19,6 +19,7 @@ class Shape(NamedTuple):
     moments: tuple[int, ...]
     tested: int
     sex: int | None  # the column that counts only where a unit is sex-linked
+    hidden: range = range(0)  # columns that count only where there are as many rows as columns
     random: int = 0  # how many of the first columns have random coefficients
 
 
@@ -52,8 +53,10 @@ class Fit:
         for k in range(shape.random):
             lower[k, k] = lower[k, k] + 1.0 / xp.maximum(ratio, 1e-30)
         floors = [SINGULAR * sums.depth] * size
+        for k in shape.hidden:
+            floors[k] = xp.where(sums.count >= size - (shape.sex is not None), floors[k], math.inf)
         if shape.sex is not None:
-            floors[shape.sex] = xp.where(sums.sex_linked > 0.0, floors[0], math.inf)
+            floors[shape.sex] = xp.where(sums.sex_linked > 0.0, floors[shape.sex], math.inf)
         self._factor = factor = Factor(xp, size, lower, floors)
         self._data = data = factor.reduce(dict(enumerate(moments)))
         self._kept = kept = [xp.where(inverse > 0.0, 1.0, 0.0) for inverse in factor.inverses]

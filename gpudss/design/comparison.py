@@ -66,10 +66,15 @@ def every_pair(
 ) -> list[tuple[str, str, str]]:
     """A comparison (column, later level, earlier level) for each two levels, so that the reference is subtracted."""
     variables = Variables(samples, covariates, reference)
-    _, levels = variables.labels(column := variables.names.find(column))
+    values, levels = variables.labels(column := variables.names.find(column))
     if not 2 <= len(levels) <= MOST_LEVELS:
         raise InputError(
             f"{column} has {len(levels)} level{'s' * (len(levels) > 1)}, and every pair is tested for 2 to "
             f"{MOST_LEVELS}. Name another column or, of many levels, the two to compare."
+        )
+    if len(levels) > 3 and 2 * sum(values.count(level) == 1 for level in levels) > len(levels):
+        raise InputError(
+            f"Most of the {len(levels)} values of {column} belong to one sample each, so they are no groups. Name the "
+            f"two to compare or, for an amount, test its trend: --design '~ {column}' --coef {column}."
         )
     return [(column, later, earlier) for earlier, later in itertools.combinations(levels, 2)]

@@ -18,6 +18,8 @@ from gpudss.errors import InputError
 
 log = logging.getLogger(__name__)
 
+MOST_TESTED = 50  # the work grows with the cube of a test's columns
+
 
 def hypothesis(
     design: Design,
@@ -53,14 +55,23 @@ def _asked(
         return with_profiles(design, design.columns[column], identity[:, [column]])
     if term is not None:
         label = _term(design, term)
-        return with_profiles(design, label, estimable_part(design, identity[:, design.terms[label]]))
+        return with_profiles(design, label, estimable_part(design, _few(label, identity[:, design.terms[label]])))
     if compare is not None:
         return _comparison(design, compare)
-    matrix = _contrast(design, contrast)
+    matrix = _few("The contrast", _contrast(design, contrast))
     name = contrast.strip() if isinstance(contrast, str) else "; ".join(_written(design, c) for c in matrix.T)
     if not matrix.size or aliases(matrix):
         raise InputError(f"The contrast {name!r} is zero, or one column follows from the others. Leave that one out.")
     return with_profiles(design, name, matrix)
+
+
+def _few(name: str, contrast: NDArray[np.float64]) -> NDArray[np.float64]:
+    if contrast.shape[1] > MOST_TESTED:
+        raise InputError(
+            f"{name} has {contrast.shape[1]} columns, and one test takes at most {MOST_TESTED}. Compare two of its "
+            "levels, or merge levels. Pairs and batches need no test: the design allows for them."
+        )
+    return contrast
 
 
 def _column(design: Design, coef: str | int) -> int:

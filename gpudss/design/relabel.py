@@ -24,6 +24,7 @@ _WIDER = 0.75, math.inf
 _EXAMINED = 6000
 _DRAWS_EACH = 20
 _BATCH_FLOATS = 200_000
+_WIDE_TEST, _WIDE_COUNT = 25, 20  # a test of more columns is slow, and gets no more relabellings than this
 _TIE = 1e-7
 _COMPARED = "the levels compared"
 
@@ -72,6 +73,7 @@ def relabel(design: Design, hypothesis: Hypothesis, *, count: int, seed: int) ->
     """
     if count < 1 or seed < 0:
         raise InputError(f"Cannot draw {count} relabellings with seed {seed}. Give 1 or more, and a seed of 0 or more.")
+    count = min(count, _WIDE_COUNT) if hypothesis.contrast.shape[1] > _WIDE_TEST else count
     by_name = np.argsort(design.samples)
     free, held, tested = (part[by_name] for part in split(design, hypothesis)[0])
     others = np.linalg.qr(well_scaled(np.hstack([free, held]))[0]).Q

@@ -62,5 +62,5 @@ class Relabelling(Options):
 
 def _hidden(text: str) -> int | str:
     if text != "auto" and not text.isdecimal():
-        raise InputError(f"--hidden (hidden) is {text!r}. Give auto, a number of factors, or 0 for none.")
+        raise InputError(f"--hidden is {text!r}. Give auto, a number of factors, or 0 for none.")
     return text if text == "auto" else int(text)

@@ -50,10 +50,17 @@ def test_a_column_alone_is_every_pair(design, fits):
     assert [question.name for plan in found for question in plan.hypotheses] == ["B - A", "C - A", "C - B"]
 
 
-@pytest.mark.parametrize("values", ["AAAA", range(21)])
-def test_every_pair_has_limits(values):
-    with pytest.raises(InputError, match="for 2 to 20"):
+@pytest.mark.parametrize(
+    ("values", "message"), [("AAAA", "for 2 to 20"), (range(21), "for 2 to 20"), ([30, 41, 41, 52, 60], "its trend")]
+)
+def test_every_pair_has_limits(values, message):
+    with pytest.raises(InputError, match=message):
         plans({"compare": ["group"]}, group=values)
+
+
+def test_a_term_of_too_many_columns_is_refused():
+    with pytest.raises(InputError, match="pair has 99 columns, and one test takes at most 50"):
+        plans({"term": "pair"}, "~pair+group", pair=[f"p{k // 2}" for k in range(200)], group="AB" * 100)
 
 
 ANIMALS = {"animal": "aabbccddeeff", "treatment": "ccccccdddddd", "time": "xy" * 6}

@@ -50,7 +50,7 @@ class Columns:
     One tested column is scaled so that its coefficient is the difference between the two profiles.
     """
 
-    def __init__(self, design: Split, profiles: Split, absorbed: Grouping | None) -> None:
+    def __init__(self, design: Split, profiles: Split, absorbed: Grouping | None, hidden: int) -> None:
         samples, size = design.tested.shape
         # With no intercept, a fit cannot be reached from the mean sample, and every column is held.
         self.centred = spans(np.hstack(design[:2]), np.ones((samples, 1)))
@@ -62,6 +62,7 @@ class Columns:
         self.intercept = int((free == 1).all(axis=0).argmax()) if self.centred and absorbed is None else None
         self.free = free if absorbed is None else free[:, (free != 1).any(axis=0)]
 
+        self.hidden = int(kept[first - hidden : first].sum()) * self.centred  # the last of the free columns
         held = first + np.flatnonzero(kept[first:])
         own = np.hstack([nuisance[:, held], design.tested])
         shown = np.hstack([np.hstack([profiles.free, profiles.held])[:, held - ones.shape[1]], profiles.tested])
@@ -91,7 +92,7 @@ class System:
 
     def __init__(
         self, free: Floats, held: Floats, tested: Floats, sex: Floats | None, couples: Couples | None,
-        grouping: Grouping | None,
+        grouping: Grouping | None, hidden: int = 0,
     ) -> None:  # fmt: skip
         groups = free[:, :0] if grouping is None or couples is not None else grouping.members
         free = np.hstack([groups, free])
@@ -102,9 +103,12 @@ class System:
                 (couples.differences(nuisance, after_samples=both), couples.differences(tested, after_samples=both))
                 for both in ((False,) if grouping is None else (True, False))
             ]
-        sexed, removable = None if sex is None else free.shape[1], 0 if groups.size else free.shape[1]
+        sexed, removable = None if sex is None else free.shape[1], 0 if groups.size else free.shape[1] - hidden
         self._equations = [Equations(*part, sex=sexed, removable=removable) for part in parts]
         self.shapes = tuple(equations.shape for equations in self._equations)
+        if grouping is None:
+            stop = free.shape[1] - self._equations[0].removed
+            self.shapes = (self.shapes[0]._replace(hidden=range(stop - hidden, stop)),)
         if groups.size:
             self.shapes = self.shapes[0]._replace(random=groups.shape[1]), self.shapes[0]
         # Whether the first sums are over the samples, with the free columns where they were given.
@@ -135,11 +139,12 @@ class Regression:
             self.absorbed = worth_absorbing(np.hstack(parts[0][:2]), nuisance_factors(design, untested))
         self.grouping = design.grouping or self.absorbed
         self._couples = Couples(self.grouping) if self.grouping and has_few_couples(self.grouping) else None
-        self.columns = columns = Columns(*parts, self.absorbed)
+        self.columns = columns = Columns(*parts, self.absorbed, design.hidden.shape[1])
 
         def systems(relabelled: Floats) -> list[System]:
             own, sexes = (columns.free, columns.held, columns.tested(relabelled)), (None, design.sex)
-            return [System(*own, sex, self._couples, design.grouping) for sex in sexes[: 1 + (design.sex is not None)]]
+            rest = self._couples, design.grouping, columns.hidden
+            return [System(*own, sex, *rest) for sex in sexes[: 1 + (design.sex is not None)]]
 
         self._true = systems(relabelled[:0])
         self._relabelled = systems(relabelled) if len(relabelled) else self._true
