@@ -73,21 +73,28 @@ def residuals(xp: Ops, strata: Strata, *, shapes: Shapes) -> tuple[Value, ...]:
     return tuple(value for pair in _residuals(xp, _fits(xp, strata, shapes), strata.inflation) for value in pair)
 
 
-def _variance(xp: Ops, strata: Strata, fits: Sequence[Fit]) -> tuple[Value, Value]:
-    """The moderated variance of a unit weight, and its degrees of freedom.
+def _variance(xp: Ops, strata: Strata, fits: Sequence[Fit]) -> tuple[Value, Value, Value]:
+    """The moderated variance of a unit weight, its degrees of freedom, and what read sampling alone would make it.
 
     With a grouping, each stratum counts by its share of the information, and the degrees are Satterthwaite's.
     """
     pairs = zip(_residuals(xp, fits, strata.inflation), strata.priors, strict=True)
     moderated = [_moderated(xp, *pair, prior, strata.alone) for pair, prior in pairs]
     if len(fits) == 1:
-        return moderated[0]
+        return *moderated[0], strata.sampling
     (within, within_df), (between, between_df) = moderated
     shares = [b / xp.maximum(a, 1e-300) for a, b in zip(fits[0].information, fits[1].information, strict=True)]
     share = xp.minimum(sum(shares) / xp.maximum(fits[0].tested, 1.0), 1.0) if shares else 0.5
-    within, between = share * within, (1.0 - share) * between / strata.inflation
+    rest = (1.0 - share) / strata.inflation
+    within, between = share * within, rest * between
     variance = within + between
-    return variance, variance * variance / (within * within / within_df + between * between / between_df)
+    df = variance * variance / (within * within / within_df + between * between / between_df)
+    return variance, df, (share + rest) * strata.sampling
+
+
+def _floored(xp: Ops, strata: Strata, fits: Sequence[Fit]) -> Value:
+    variance, _, sampling = _variance(xp, strata, fits)
+    return xp.maximum(variance, sampling)
 
 
 def _score(xp: Ops, fit: Fit, chi2: Value, df: Value) -> Value:
@@ -97,7 +104,7 @@ def _score(xp: Ops, fit: Fit, chi2: Value, df: Value) -> Value:
 
 def _chi2(xp: Ops, strata: Strata, fits: Sequence[Fit], floor: Value) -> Value:
     """What labellings compete by. No variance is under that of read sampling, and no error under `floor`."""
-    fit, variance = fits[0], xp.maximum(_variance(xp, strata, fits)[0], strata.sampling)
+    fit, variance = fits[0], _floored(xp, strata, fits)
     return fit.wald / (variance + floor * floor / len(fit.columns) * sum(fit.information))
 
 
@@ -132,7 +139,7 @@ def _power(chi2: Value) -> Value:
 def winner(xp: Ops, strata: Strata, key: Value, power: Value, *, shapes: Shapes) -> tuple[Value, ...]:
     """The strongest labelling's score, its number from 1, signed, and how many relabellings are about as strong."""
     fits = _fits(xp, strata, shapes)
-    fit, (_, df) = fits[0], _variance(xp, strata, fits)
+    fit, (_, df, _) = fits[0], _variance(xp, strata, fits)
     strength = xp.floor(key * (1.0 / _PLACES))
     place = key - strength * _PLACES
     number = xp.floor(0.5 * place)
@@ -146,7 +153,7 @@ def winner(xp: Ops, strata: Strata, key: Value, power: Value, *, shapes: Shapes)
 def effect(xp: Ops, strata: Strata, *, shapes: Shapes) -> tuple[Value, ...]:
     """The mean variance of the tested coefficients, which is infinite at an untested unit, then each coefficient."""
     fits = _fits(xp, strata, shapes)
-    return _effect(xp, fits[0], xp.maximum(_variance(xp, strata, fits)[0], strata.sampling))
+    return _effect(xp, fits[0], _floored(xp, strata, fits))
 
 
 def _effect(xp: Ops, fit: Fit, variance: Value) -> tuple[Value, ...]:
@@ -172,7 +179,7 @@ def table(
     Its fit is reached from the unit's own mean sample, so that it needs no coefficient of a batch or a pair.
     """
     fits = _fits(xp, strata, shapes)
-    fit, (variance, df) = fits[0], _variance(xp, strata, fits)
+    fit, (variance, df, sampling) = fits[0], _variance(xp, strata, fits)
     held = range(fit.columns.stop - len(profiles[0]), fit.columns.stop)
     base, uncertainty, origin = 0.0, 0.0, [0.0] * len(held)
     if centre is not None:
@@ -184,11 +191,11 @@ def table(
     levels = [0.5 + 0.5 * z if on_levels else level(xp, z, stretch) for z in values]
     if len(fit.columns) == 1:
         found = _two_levels(xp, fit, vectors, levels, uncertainty, None if on_levels else stretch)
-        found["diff.se"] = xp.sqrt(xp.maximum(variance, strata.sampling) * found["diff.se"])
-        most = xp.sqrt(fit.wald / strata.sampling)
+        found["diff.se"] = xp.sqrt(xp.maximum(variance, sampling) * found["diff.se"])
+        most = xp.sqrt(fit.wald / sampling)
     else:
         found = _several_levels(xp, [fit.estimable(vector) for vector in vectors], levels)
-        most = _score(xp, fit, fit.wald / strata.sampling, KNOWN_VARIANCE + 0.0 * df)
+        most = _score(xp, fit, fit.wald / sampling, KNOWN_VARIANCE + 0.0 * df)
     score = xp.minimum(_score(xp, fit, fit.wald / variance, df), most)
     found["stat"] = with_sign(xp, score, fit.direction) if len(fit.columns) == 1 else score
     found["diff"] = found["mu1"] - found["mu2"]
@@ -230,7 +237,7 @@ def estimates(
 ) -> tuple[Value, ...]:  # fmt: skip
     """For each design row, whose weights are at its `places`: the fitted value, its standard error and its level."""
     fits = _fits(xp, strata, shapes)
-    fit, variance = fits[0], xp.maximum(_variance(xp, strata, fits)[0], strata.sampling)
+    fit, variance = fits[0], _floored(xp, strata, fits)
     found = []
     for columns, (size, *weights) in zip(places, rows, strict=True):
         vector = fit.vector(dict(zip(columns, weights, strict=True)))

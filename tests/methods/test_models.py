@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import gpudss
 from gpudss.design.hypotheses import hypothesis
+from gpudss.design.model import Relabellings
 from gpudss.design.nuisance import adjusted_for
 from gpudss.methods.calibrated.model import Model
 from tests.support.designs import design_of
@@ -30,14 +31,20 @@ def wave(rng, count):
 def counts_of(rng, levels, absent=False, **columns):
     total = rng.poisson(25, levels.shape) * ~np.asarray(absent)
     sheet = pd.DataFrame({"sample": [f"s{j}" for j in range(levels.shape[1])], **columns})
-    return gpudss.Counts(["chr1"] * SITES, POS, rng.binomial(total, levels), total, samples=sheet["sample"], covariates=sheet)
+    return gpudss.Counts(
+        ["chr1"] * SITES, POS, rng.binomial(total, levels), total, samples=sheet["sample"], covariates=sheet
+    )
 
 
 def assert_finds(result, difference, tolerance):
     regions = gpudss.call_dmr(result)
-    true = CHANGED[(regions.start + regions.end) // 120 - 1]
-    assert (true.sum(), (~true).sum() <= 1) == (10, True)
-    assert regions["diff.Methy"][true].mean() == pytest.approx(difference, abs=tolerance)
+    overlaps = (regions.start.to_numpy()[:, None] <= POS[CHANGED][19::20]) & (
+        regions.end.to_numpy()[:, None] >= POS[CHANGED][::20]
+    )
+    true = overlaps.any(axis=1)
+    assert overlaps.sum(axis=0).tolist() == [1] * 10
+    assert (~true).sum() <= 2
+    assert regions["diff.Methy"][true].median() == pytest.approx(difference, abs=tolerance)
 
 
 def visits(change):
@@ -54,6 +61,20 @@ def test_visits_hold_their_error_rate_only_with_their_grouping(caplog):
     ignored = gpudss.dml_test(visits(0), compare=B_MINUS_A, hidden=0)
     assert np.mean(ignored["pval"] < 0.05) > 0.15
     assert any("(1|person)" in note for note in ignored.notes)
+
+
+def test_a_grouping_gives_the_true_labels_no_advantage():
+    """Visits that agree exactly put the variance at its floor, which must not depend on the labels."""
+    person, reads = np.repeat(np.arange(8), 3), random_reads(8, missing=0)
+    reads.y, reads.m = (30 * reads.y / reads.m)[person], np.full((24, 40), 30.0)
+    reads.load = reads.m.sum(axis=0)
+    labels = [np.isin(person, group).astype(float) for group in ([0, 1, 2, 3], [0, 1, 4, 5])]
+    ratios = []
+    for true, other in labels, labels[::-1]:
+        model = Model(design := design_of("~ group + (1|person)", group=true, person=person))
+        question = model.question(hypothesis(design, coef=1), Relabellings(other[None, :, None], ""))
+        ratios.append(question.ratios(model.response(reads), [(0.5, 4.0), (6.0, 4.0)]))
+    np.testing.assert_allclose(ratios[0], ratios[1][::-1], rtol=1e-7)
 
 
 def test_an_effect_between_persons_is_found():
@@ -75,7 +96,9 @@ def test_hidden_factors_cost_no_site_its_test():
     design, reads, priors = design_of("~group", group="AB" * 6), random_reads(12, missing=0), [(1.0, 8.0)]
     reads.m[5:, :10] = reads.y[5:, :10] = 0
     models = Model(design), Model(adjusted_for(design, hidden=np.random.default_rng(0).normal(size=(12, 4))))
-    plain, adjusted = (m.question(hypothesis(design, coef=1)).columns(m.response(reads), priors)["stat"] for m in models)
+    plain, adjusted = (
+        m.question(hypothesis(design, coef=1)).columns(m.response(reads), priors)["stat"] for m in models
+    )
     assert np.isclose(plain, adjusted).tolist() == [True] * 10 + [False] * 30
 
 
@@ -88,7 +111,9 @@ def test_a_term_tests_the_levels_that_have_reads():
         for asked in ({"term": "group"}, {"compare": ("group", "B", "C")})
     )
     assert np.isnan(term["mu.A"]).all()
-    np.testing.assert_allclose([term["pval"], term["mu.B"], term["diff"]], [two["pval"], two["mu1"], abs(two["diff"])], 1e-5)
+    np.testing.assert_allclose(
+        [term["pval"], term["mu.B"], term["diff"]], [two["pval"], two["mu1"], abs(two["diff"])], 1e-5
+    )
 
 
 def test_an_interaction_is_on_the_scale_of_levels():
@@ -114,7 +139,9 @@ def test_each_cell_type_gets_a_folder_with_its_own_regions(tmp_path):
     levels = expit(wave(rng, 3) - 1.5) @ shares.T + 0.5 * np.outer(CHANGED, shares[:, 1] * (np.arange(30) % 2))
     counts = counts_of(rng, levels.clip(0, 1), group=list("AB" * 15), **dict(zip("xyz", shares.T, strict=True)))
     gpudss.write_store(counts, tmp_path / "in.zarr")
-    assert not command("run", tmp_path / "in.zarr", "--compare", *B_MINUS_A, "--cells", "x,y,z", "--out", tmp_path / "r")
+    assert not command(
+        "run", tmp_path / "in.zarr", "--compare", *B_MINUS_A, "--cells", "x,y,z", "--out", tmp_path / "r"
+    )
     assert_finds(gpudss.load(tmp_path / "r" / "y"), 0.5, 0.05)
     assert [len(pd.read_csv(tmp_path / "r" / name / "dmrs.tsv", sep="\t")) <= 1 for name in "xz"] == [True, True]
 

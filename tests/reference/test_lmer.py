@@ -16,7 +16,9 @@ FIXTURE = Path(__file__).parents[1] / "fixtures" / "r_lmer"
 def test_estimates_and_ranks_agree(coef):
     sheet, lmer = (pd.read_csv(FIXTURE / name, sep="\t") for name in ("sheet.tsv", "lmer.tsv"))
     x, n = np.hsplit(np.loadtxt(FIXTURE / "counts.tsv.gz", np.int64), 2)
-    counts = gpudss.Counts(["chr1"] * len(x), 1 + 5000 * np.arange(len(x)), x, n, samples=sheet["sample"], covariates=sheet)
+    counts = gpudss.Counts(
+        ["chr1"] * len(x), 1 + 5000 * np.arange(len(x)), x, n, samples=sheet["sample"], covariates=sheet
+    )
     fit = gpudss.dml_fit(counts, "~ group + visit + weight + (1|person)", span=0, hidden=0)
     ours, theirs = fit.test(coef=coef, permutations=0).to_frame(), lmer[lmer.coef == coef]
     estimate, expected = ours["diff" if coef == "groupB" else "slope"].to_numpy(), theirs.estimate.to_numpy()

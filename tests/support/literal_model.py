@@ -86,7 +86,8 @@ def literal_test(design, hypothesis, reads, unit, priors, tested=None):
         parts, dfs = zip(
             *map(moderated, *zip(*strata(columns, ratio), strict=True), priors, [reads.alone] * 2), strict=True
         )
-        parts = np.array(parts) * [share, (1 - share) / (1 + ratio * group_weight)]
+        shares = np.array([share, (1 - share) / (1 + ratio * group_weight)])
+        parts, sampling = shares * parts, shares.sum() * sampling
         variance, total_df = parts.sum(), parts.sum() ** 2 / np.sum(parts**2 / dfs)
     wald, rank = null - residual, null_df - df
     effect = np.linalg.lstsq(left @ tested, left @ z)[0]
