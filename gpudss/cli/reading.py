@@ -15,7 +15,9 @@ from gpudss.options.reading import Reading
 
 @command("covariates", "min_samples")
 def convert(
-    file: Annotated[Path, Argument(help="A count file in any format that gpudss reads.", metavar="FILE")],
+    file: Annotated[
+        Path, Argument(help="A count file in any format that gpudss reads, or an R object.", metavar="FILE")
+    ],
     out: Annotated[Path, Option(help="The table to write; gzipped if its name ends in .gz.", metavar="TSV")],
     *,
     reading: Reading,
@@ -26,13 +28,15 @@ def convert(
         raise InputError(f"--out {out} is {'a folder' if out.is_dir() else 'the file to read'}. Name a new file.")
 
     from gpudss.cli.console import progress_bars
+    from gpudss.io.bsseq import is_r_object
     from gpudss.io.count_table import write_count_table
-    from gpudss.io.read import describe_source, read_counts
+    from gpudss.io.read import describe_source, preload, read_counts
 
-    if len(samples := describe_source([file], samples=reading.samples)[0]) > 1:
+    source = preload(file, reading, resources) if is_r_object(file) else [file]
+    if len(samples := describe_source(source, samples=reading.samples)[0]) > 1:
         raise InputError(f"{file} holds the samples {listed(list(samples))}. Choose one with --samples.")
     with progress_bars() as progress:
-        counts = read_counts([file], **reading.given(), **resources.given(), progress=progress)
+        counts = read_counts(source, **reading.given(), **resources.given(), progress=progress)
     write_count_table(counts, out)
     typer.echo(f"Wrote {len(counts):,} sites: {out}", err=True)  # the table itself may be going to standard output
 

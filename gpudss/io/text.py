@@ -15,7 +15,7 @@ from gpudss.errors import InputError
 from gpudss.runtime.threads import threaded_map
 
 MAX_LINE = 1 << 20  # also the bytes that are inflated at a time
-BLOCK_BYTES = 6 << 20  # Polars takes a third longer for each row of a megabyte, and gains little from more
+BLOCK_BYTES = 8 << 20  # Polars takes a third longer for each row of a megabyte, and gains little from more
 NOT_TEXT = "is not UTF-8 text. Save it as tab-separated UTF-8, plain or gzipped (not as a workbook, UTF-16 or zip)."
 TOO_LONG = f"the line is longer than the limit of {MAX_LINE:,} bytes. Give one row a line."
 

@@ -1,6 +1,7 @@
 """The convert and import commands."""
 
 import gzip
+from pathlib import Path
 
 import pytest
 import typer
@@ -73,3 +74,12 @@ def test_convert_writes_through_a_link_and_to_a_redirected_stream(tmp_path):
     with target.open("a") as stream:
         assert command("convert", source, "--out", f"/dev/fd/{stream.fileno()}") == 0
     assert target.read_text() == 2 * table
+
+
+def test_convert_takes_one_sample_of_an_r_object(tmp_path):
+    source = Path(__file__).parents[1] / "fixtures" / "bsseq" / "plain.rds"
+    counts = read_counts(source)
+    with pytest.raises(InputError, match="Choose one with --samples"):
+        run(convert, source, "--out", tmp_path / "out.tsv")
+    run(convert, source, "--out", tmp_path / "out.tsv", "--samples", counts.samples[1])
+    assert rows_of(read_counts([tmp_path / "out.tsv"])) == rows_of(counts, 1)

@@ -7,10 +7,10 @@ import pytest
 
 from gpudss.errors import InputError
 from gpudss.io.read import read_counts
-from gpudss.io.text import MAX_LINE
 from tests.support.count_files import WRITERS, bgzip, expected, random_sites, rows_of, text_of
 
 SITES = random_sites(1, 100)
+MAX_LINE = 1 << 15
 
 
 def each_line(change):
@@ -79,10 +79,16 @@ def test_tables_from_r_and_pandas(tmp_path, text):
     assert rows_of(read(tmp_path, text)) == [("chr1", 100_000, 3, 12), ("chr1", 12_000_000, 0, 1000)]
 
 
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    for name in ("text.MAX_LINE", "formats.parse.MAX_LINE", "text.BLOCK_BYTES"):
+        monkeypatch.setattr(f"gpudss.io.{name}", MAX_LINE)
+
+
 @pytest.fixture(scope="module")
 def large():
     """Several blocks of lines."""
-    return ["chr\tpos\tN\tX"] + [f"chr1\t{10 * row + 1000}\t{row % 50 + 5}\t{row % 5}" for row in range(150_000)]
+    return ["chr\tpos\tN\tX"] + [f"chr1\t{10 * row + 1000}\t{row % 50 + 5}\t{row % 5}" for row in range(5000)]
 
 
 BAD_ROWS = {
@@ -90,6 +96,7 @@ BAD_ROWS = {
     "chr1\t5\t-3\t0": "total count '-3' is negative",
     "chr1\t5\t3\t1.5": "methylated count '1.5' is not a whole number",
     "chr1\t5\tNA\t1": "total count 'NA' is not a number",
+    "chr1\t5\t\uff13\t1": "total count '\uff13' is not a number",
     "chr1\t5\t\t1": "total count '' is not a number",
     "chr1\t5\t1,000\t1": "thousands separator",
     "chr1\t5\t1.000\t1": "thousands separator",
@@ -116,21 +123,21 @@ def test_a_bad_row_is_named(tmp_path, large, row, line):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("row", ["chr1\t5\t3\t4", "chr1\t5\tNA\t1", "x" * (MAX_LINE + 1)], ids=["x>n", "NA", "long"])
 def test_a_bad_row_deep_in_a_large_file(tmp_path, large, row, threads):
-    lines = [*large[:70], "", *large[70:140_000], "", row, *large[140_000:]]
-    with pytest.raises(InputError, match="line 140003: "):
+    lines = [*large[:70], "", *large[70:4600], "", row, *large[4600:]]
+    with pytest.raises(InputError, match="line 4603: "):
         read(tmp_path, gzip.compress("\r\n".join(lines).encode(), 1), threads=threads)
 
 
 @pytest.mark.parametrize("ending", ["\r", "\r\n"])
 def test_line_ends_across_blocks(tmp_path, large, ending):
     counts = read(tmp_path, ending.join(large))
-    assert (len(counts), counts.total.sum()) == (150_000, sum(row % 50 + 5 for row in range(150_000)))
+    assert (len(counts), counts.total.sum()) == (5000, sum(row % 50 + 5 for row in range(5000)))
 
 
 def test_a_header_longer_than_a_block(tmp_path):
-    text = "".join(f"#scaffold_{number} 123456\n" for number in range(60_000)) + text_of("dnmtools", SITES)
+    text = "".join(f"#scaffold_{number} 123456\n" for number in range(3000)) + text_of("dnmtools", SITES)
     assert rows_of(read(tmp_path, text)) == expected(SITES)
-    with pytest.raises(InputError, match="line 60104: "):
+    with pytest.raises(InputError, match="line 3104: "):
         read(tmp_path, text + "chr1\t5\n")
 
 

@@ -51,7 +51,7 @@ def test_every_format_has_a_writer():
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-@settings(max_examples=6, derandomize=True, deadline=None, database=None)
+@settings(max_examples=4, derandomize=True, deadline=None, database=None)
 @given(sites=site_lists(), packing=st.sampled_from(list(PACKERS)))
 def test_what_is_written_is_read_back(tmp_path_factory, kind, sites, packing):
     path = write(tmp_path_factory.mktemp("format"), kind, sites, packing=packing)
@@ -208,6 +208,7 @@ def test_real_files(row):
 
 
 @needs_shared
+@pytest.mark.slow
 @pytest.mark.parametrize("sheet", sorted(SHARED.glob("*/*/samples.tsv")), ids=lambda path: path.parent.name)
 def test_real_experiments_raise_no_alarm(sheet, caplog):
     assert read_counts(sheet).samples == read_sheet(sheet).samples

@@ -216,7 +216,7 @@ def test_lanes_are_summed_before_depths_are_judged(tmp_path, caplog):
     counts = read_counts(sheet(tmp_path, "sample path", "a x", "b b", "a y", "a z"), min_depth=30)
     assert counts.samples == ("a", "b")
     assert rows_of(counts) == [row for row in summed([site for sites in lanes for site in sites]) if row[3] >= 30]
-    assert "3 for a" in caplog.text and "repeated" not in caplog.text
+    assert "files for a (3 files in all)" in caplog.text and "repeated" not in caplog.text
     assert [entry["sample"] for entry in counts.provenance["inputs"]] == ["a", "a", "a", "b"]
 
 

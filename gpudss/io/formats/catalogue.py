@@ -110,8 +110,8 @@ _MERGED_CPG = r"merged_CpG_evidence"
 
 DSS = Format("dss", "chr pos N X table", "chr pos total methylated")
 # The columns of these tables of several samples are found in each file.
-UNITED = Format("united", "table of several samples", "")
-DNMTOOLS_TABLE = Format("dnmtools_table", "dnmtools table of several samples", _DNMTOOLS, zero_based=True)
+UNITED = Format("united", "multi-sample table", "")
+DNMTOOLS_TABLE = Format("dnmtools_table", "dnmtools multi-sample table", _DNMTOOLS, zero_based=True)
 
 # fmt: off
 FORMATS = (
@@ -178,9 +178,8 @@ FORMATS = (
     Format("home", "HOME table", "chr pos strand context:home methylated:digits total"),
     Format("wgbs_tools", "wgbs_tools BED", "chr pos end methylated:digits total", zero_based=True, widths=(2,),
            context="CG", merged=True),
-    Format("moabs", "MOABS BED", _MOABS.format("context:next"), zero_based=True, merged=True),
-    Format("moabs", "MOABS BED", _MOABS.format("context:next") + " other:number", zero_based=True, merged=True),
     Format("moabs", "MOABS BED", _MOABS.format("other") + " context:centred", zero_based=True, merged=True),
+    Format("moabs", "MOABS BED", _MOABS.format("context:next"), more=2, zero_based=True, merged=True),
     Format("rastair", "rastair BED",
            "chr pos end other other:number strand unmethylated methylated other:number other:number other:number "
            "other:genotype", more=3, zero_based=True, context="CG",

@@ -12,7 +12,7 @@ from gpudss.io.fields import DELIMITERS, NUMBER, filled, plain_name, shown, spli
 
 _ROWS = 64  # rows that recognition looks at
 _VOTERS = 20  # rows that choose the delimiter
-_PACKED = re.compile(r'"?[^\s:"]+:\d+:[-+]:C\w+"?([\t ,;])')  # dnmtools' chr1:108:+:CpG
+_PACKED = re.compile(r'[" ]*[^\s:"]+:\d+:[-+]:C\w+"?(?: *(?=[\t,;]))?([\t ,;])')  # dnmtools' chr1:108:+:CpG
 _NOT_ROWS = ("#", "track ", "track\t", "browser ", "browser\t")
 
 
@@ -56,11 +56,7 @@ def read_head(path: str | PathLike[str], blocks: Iterator[bytes]) -> tuple[Head,
     lines = [line.decode(errors="replace").rstrip("\r\n") for line in raw]
     candidates = [line for line in lines if line.strip() and not is_remark(line)]
     voters = candidates[: _VOTERS // 2] + candidates[-_VOTERS // 2 :]
-    votes = {
-        mark: sum(_is_row(split_fields(line, mark), mark) for line in voters if mark in line or mark == " ")
-        for mark in DELIMITERS
-    }
-    delimiter = next(mark for mark in DELIMITERS if 2 * votes[mark] >= max(votes.values()))  # a title has spaces too
+    delimiter = _delimiter(voters)
     packed = {number: match[1] for number, line in enumerate(lines) if (match := _PACKED.match(line))}
     delimiter = next(iter(packed.values()), delimiter)
     table = [[] if is_remark(line) else split_fields(line, delimiter) for line in lines]
@@ -84,15 +80,25 @@ def read_head(path: str | PathLike[str], blocks: Iterator[bytes]) -> tuple[Head,
     return head, block[sum(map(len, raw[:start])) :]
 
 
+def _delimiter(lines: list[str]) -> str:
+    """The first delimiter that makes rows of at least half as many lines as any other. A title has spaces too."""
+    votes = {}
+    for mark in DELIMITERS:
+        votes[mark] = sum(_is_row(split_fields(line, mark), mark) for line in lines if mark in line or mark == " ")
+        if 2 * votes[DELIMITERS[0]] >= len(lines):
+            break
+    return next(mark for mark in DELIMITERS if 2 * votes[mark] >= max(votes.values()))
+
+
 def _only_comments(block: bytes) -> bool:
     return block.startswith(b"#") and not re.search(rb"[\r\n][^#\r\n]", block)
 
 
 def _first_lines(block: bytes) -> list[bytes]:
     """Enough lines to recognise a file by, however many comments come first."""
-    size = 1 << 13
+    size = 1 << 11
     while size < len(block) and sum(not line.startswith(b"#") for line in block[:size].splitlines()) <= _ROWS:
-        size *= 4
+        size *= 2
     lines = block[:size].splitlines(keepends=True)
     comments = next((number for number, line in enumerate(lines) if not line.startswith(b"#")), 0)
     return lines[: comments + _ROWS]
@@ -102,8 +108,8 @@ def _is_row(fields: list[str], delimiter: str) -> bool:
     fields = filled(fields)
     if len(fields) < 4 or (delimiter != "\t" and len(fields[0].split()) > 1):
         return False
-    numbered = fields[1:] in ([str(i) for i in range(first, first + len(fields) - 1)] for first in (0, 1))
-    if numbered and fields[0] in ("0", ""):  # the column names of a DataFrame that had none
+    numberings = ([str(i) for i in range(first, first + len(fields) - 1)] for first in (0, 1))
+    if fields[0] in ("0", "") and fields[1:] in numberings:  # the column names of a DataFrame that had none
         return False
     return any(NUMBER.fullmatch(field) for field in fields[1:])
 

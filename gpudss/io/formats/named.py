@@ -1,9 +1,10 @@
 """Tables that are known by the names of their columns, with one sample or several."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
-from gpudss.io.fields import filled, plain_name, split_fields
+from gpudss.io.fields import plain_name, split_fields, to_number
 from gpudss.io.formats.catalogue import COLUMN_NAMES, DNMTOOLS_TABLE, DSS, UNITED, Format
 from gpudss.io.formats.head import Head
 from gpudss.io.formats.layout import FileLayout
@@ -20,7 +21,7 @@ def by_column_names(head: Head, *, trust_start: bool) -> FileLayout | None:
     found = {role: [name for name in usual.split() if name in names] for role, usual in COLUMN_NAMES.items()}
     places = {role: names.index(usual[0]) for role, usual in found.items() if usual}
     start, end = places.pop("start", None), places.pop("end", None)
-    if start is not None and (trust_start if end is None else all(row[start] == row[end] for row in head.whole_rows)):
+    if start is not None and (trust_start if end is None else _are_equal(head, start, end)):
         places.setdefault("pos", start)
     if not {"chr", "pos"} <= places.keys():
         return None
@@ -32,7 +33,8 @@ def by_column_names(head: Head, *, trust_start: bool) -> FileLayout | None:
         if all(row[place].upper() in ("CG", "CPG", "CHG", "CHH") for row in head.whole_rows) and place != places["chr"]:
             places.setdefault("context", place)
     used = [place for columns in (places, counts, *samples.values()) for place in columns.values()]
-    twice = [head.header[place] for place in used if head.header.count(head.header[place]) > 1 and names[place]]
+    times = Counter(head.header)
+    twice = [head.header[place] for place in used if times[head.header[place]] > 1 and names[place]]
     twice += [head.header[place] for place in counts.values() if names.count(names[place]) > 1]
     if twice or (counts and any(map(str.isdecimal, samples))):  # R and pandas rename a second N to N.1
         raise head.error(
@@ -44,18 +46,24 @@ def by_column_names(head: Head, *, trust_start: bool) -> FileLayout | None:
 
 def dnmtools_table(head: Head) -> FileLayout:
     """The table of `dnmtools merge -t`: all reads, then methylated reads, under one name or under two."""
-    above = [line for line in head.preamble if line.strip()]
-    names = [name for name in filled(split_fields(above[-1].lstrip("#"), head.delimiter)) if name] if above else []
     width = len(DNMTOOLS_TABLE.kinds)
-    if len(names) == head.used - width and all(name.endswith("_R") for name in names[::2]):
-        names = [name.removesuffix("_R") for name in names[::2]]
-    if 2 * len(set(names)) != head.used - width or len(set(names)) < len(names):
+    for line in reversed(head.preamble):
+        names = [name for name in split_fields(line.lstrip("#"), head.delimiter) if name]
+        if len(names) == head.used - width and all(name.endswith("_R") for name in names[::2]):
+            names = [name.removesuffix("_R") for name in names[::2]]
+        if 2 * len(names) == 2 * len(set(names)) == head.used - width:
+            break
+    else:
         raise head.error(
-            "this is a dnmtools table, but its first line does not name one sample for every two counts. "
+            "this is a dnmtools table, but no line above it names one sample for every two counts. "
             "Make it with dnmtools merge -t -radmeth."
         )
     samples = {name: {"total": width + 2 * i, "methylated": width + 2 * i + 1} for i, name in enumerate(names)}
     return _table(DNMTOOLS_TABLE, {kind: place for place, kind in enumerate(DNMTOOLS_TABLE.kinds)}, samples)
+
+
+def _are_equal(head: Head, start: int, end: int) -> bool:
+    return all(row[start] == row[end] or to_number(row[start]) == to_number(row[end]) for row in head.whole_rows)
 
 
 def _enough(counts: _Places) -> _Places:
@@ -73,7 +81,8 @@ def _sample_columns(header: list[str], count_first: bool) -> dict[str, _Places]:
             if sample and (role := _COUNTS.get(plain_name(count))):
                 samples.setdefault(sample, {}).setdefault(role, place)
                 break
-    return {sample: counts for sample, found in samples.items() if (counts := _enough(found))}
+    order = sorted(samples, key=int) if all(map(str.isdecimal, samples)) else samples
+    return {sample: counts for sample in order if (counts := _enough(samples[sample]))}
 
 
 def _table(format: Format, shared: _Places, samples: dict[str, _Places]) -> FileLayout:

@@ -27,7 +27,7 @@ WHOLE = {
 SHARES = {"percent": "the percentage", "fraction": "the fraction"}
 
 _LARGEST = np.iinfo(np.uint32).max
-_DECIMAL = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_DECIMAL = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _NO_VALUE = r"(?i)^(\.|na|nan|)$"
 _SUMS = frozenset(spell(word) for word in ("total", "sum", "grand total") for spell in (str, str.title, str.upper))
 _FEW_LABELS = 8  # up to here, comparing the rows with each label is quicker than hashing them
@@ -71,7 +71,7 @@ class Columns:
 class Parser:
     """Reads the columns at some places, given with their roles, from the blocks of one file, on any thread.
 
-    With `gaps`, a count may be NA, as in a table of several samples.
+    With `gaps`, a count may be NA, as in methylKit's united table.
     """
 
     def __init__(self, head: Head, roles: Mapping[int, str], *, gaps: bool = False) -> None:

@@ -44,7 +44,7 @@ def recognise(head: Head, name: str | None = None) -> FileLayout:
     fits = 2 * max(scores, default=0) >= len(head.rows)  # a few bad rows get errors of their own, later
     if fits and (refused := next((layout.format for layout in best if layout.format.refusal), None)):
         raise head.error(f"this is {refused.title}: {refused.refusal}")
-    if not fits and (grouped := [text for text in head.rows[0][1:3] if re.match(THOUSANDS, text)]):
+    if not fits and (grouped := [text for row in head.rows for text in row[1:3] if re.match(THOUSANDS, text)]):
         raise head.error(f"{shown(grouped[0])} seems to have thousands separators. Save numbers as plain digits.")
     if name is not None:
         layout = _given(name, best if fits else [layout for layout in layouts if layout.format.name], fits, head)

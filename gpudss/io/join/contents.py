@@ -107,8 +107,6 @@ def _are_mixed(counts: Counts) -> bool:
         low_around = sum(low[:, first : first + high.shape[1]] for first in range(2 * _SIDE + 1)) > _SIDE
         crowded = keys[2 * _SIDE :] - keys[: -2 * _SIDE] <= _CROWDED
         tally = tally + [marks.sum(axis=1) for marks in (total >= 5, high, high & low_around & crowded)]
-    deep, methylated, alone = tally
+    deep, highs, alone = tally
     # In real files of all cytosines, over 1% of the sites stand alone; in those of one context, far fewer.
-    return bool(
-        np.any((alone >= 20) & (alone >= 0.007 * deep) & (alone >= 0.15 * methylated) & (methylated <= 0.3 * deep))
-    )
+    return bool(np.any((alone >= 20) & (alone >= 0.007 * deep) & (alone >= 0.15 * highs) & (highs <= 0.3 * deep)))

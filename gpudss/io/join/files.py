@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -59,13 +60,14 @@ def _read_all(sheet: Sheet, wanted: Wanted, budget: Budget, progress: Progress |
         sharing.setdefault(file_identity(entry.path), []).append(entry)
     files, slabs = list(sharing.values()), Slabs(budget)
     meter = Meter([entries[0].path for entries in files], budget, progress, even=not wanted.places, shrinks=shrinks)
-    threads = max(budget.threads // len(files), 1)
+    threads = -(-budget.threads // len(files))
     pool = ThreadPoolExecutor(min(budget.threads, len(files)))
     try:
         futures = [
             pool.submit(read_lanes, entries, wanted, slabs, threads, partial(meter.advance, file))
             for file, entries in enumerate(files)
         ]
+        import_module("polars")  # while the first blocks are inflated
         for future in as_completed(futures):
             future.result()
     finally:
@@ -151,7 +153,7 @@ def _samples(lanes: Sequence[Lane]) -> str:
 def _joining_notes(samples: Sequence[Sequence[Lane]], tally: Counter[str], merging: bool) -> list[str]:
     notes = []
     if several := [lane for lanes in samples if len(lanes) > 1 for lane in lanes]:
-        notes.append(f"Added up the files that the sheet lists under one name: {len(several)} for {_samples(several)}.")
+        notes.append(f"Added up each sample's files for {_samples(several)} ({len(several)} files in all).")
     if repeats := {lanes[0]: count for lanes in samples if (count := tally[f"{merge.SUMMED} {lanes[0].sample}"])}:
         cause = "merged strands or repeated positions" if merging else "repeated positions"
         notes.append(f"Summed the reads of {cause}: {sum(repeats.values()):,} rows in {_samples(list(repeats))}.")

@@ -170,7 +170,7 @@ def _against_pairs(lane: Lane, keys: NDArray[np.int64], pairs: NDArray[np.int64]
 
 def _shift(ours: NDArray[np.int64], theirs: NDArray[np.int64], shared: NDArray[np.bool_]) -> int:
     """The move of one base after which clearly more of our sites are theirs, or 0."""
-    for shift in (1, -1):
+    for shift in (1, -1) if 1.2 * np.count_nonzero(shared) < len(ours) else ():
         moved = _within(ours + shift, theirs)
         gained, lost = np.count_nonzero(moved & ~shared), np.count_nonzero(shared & ~moved)
         beyond_chance = gained - lost > 4 * math.sqrt(gained + lost) or (gained >= 3 and moved.all())

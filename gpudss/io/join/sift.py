@@ -13,6 +13,7 @@ from gpudss.data.sites import pack_keys
 from gpudss.data.storage import compact_dtype
 from gpudss.io.fields import split_fields
 from gpudss.io.formats import labels, values
+from gpudss.io.formats.catalogue import UNITED
 from gpudss.io.formats.head import Head
 from gpudss.io.formats.layout import FileLayout
 from gpudss.io.formats.parse import Columns, Parser
@@ -80,7 +81,7 @@ class Sifter:
                 "strand": choice.moves_minus or choice.genome or self.has_motifs or self.centred,
             }
             roles |= {place: role for role, place in choice.columns.items() if needed.get(role, True)}
-        self._parse = Parser(head, roles, gaps=bool(layout.samples))
+        self._parse = Parser(head, roles, gaps=layout.format.name == UNITED.name)
 
     def whole_sites(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """The blocks, cut so that the neighbouring rows of one site under several motifs stay in one."""
@@ -148,8 +149,11 @@ class _Block:
         if "code" in self._labels:
             yield selection.OTHER_MODIFICATION, self._summand(choice) < 0
         if choice.haplotype:
-            other = self._labels["haplotype"].each(lambda name: labels.haplotype(name) != choice.haplotype)
-            yield selection.OTHER_HAPLOTYPE, other
+            column = self._labels["haplotype"]
+            if not all(map(labels.haplotype, column.names)):
+                unknown = column.each(lambda name: not labels.haplotype(name))
+                self._columns.refuse(unknown, "the haplotype is not Total, hap1 or hap2. Mend or remove the row.")
+            yield selection.OTHER_HAPLOTYPE, column.each(lambda name: labels.haplotype(name) != choice.haplotype)
         if choice.contents.miscalls:
             yield selection.MISCALLED, self._columns.numbers[choice.columns["mismatched"]] > total
         if choice.genome:
@@ -193,6 +197,10 @@ class _Block:
         if "context" not in self._labels:
             return self._labels["code"].each(lambda code: _CONTEXTS.index(labels.motif_context(code) or ""), np.uint8)
         column, before = self._labels["context"], "C" * ("context:next" in self._format.kinds)
+        if not all(map(str.isascii, column.names)):
+            self._columns.refuse(
+                ~column.each(str.isascii), "the context is not in plain letters. Mend or remove the row."
+            )
         if not self._sifter.centred:
             return column.each(lambda label: _CONTEXTS.index(labels.context_of(before + label)), np.uint8)
         table = [_CONTEXTS.index(labels.centred_context(name, side)) for name in column.names for side in (False, True)]

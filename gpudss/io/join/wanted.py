@@ -133,6 +133,8 @@ class Choice:
         format, asked, contents = self.format, self.selection.context, self.contents
         cytosine, self.rna = labels.of_cytosine(self.mod), labels.shows_rna(contents.modifications)
         self.genome = wanted.genome if cytosine else None
+        if wanted.genome and not cytosine:
+            self.notes.append("The genome is not used, since the modification is not on cytosine.")
         codes = [code for code in contents.codes if labels.modification(code) in self.summands]
         self.by_motif = any(labels.motif_context(code) is not None for code in codes)
         self.has_context = bool(self.genome or self.by_motif or "context" in self.columns)
