@@ -23,8 +23,8 @@ def factor_scores(level, weight, matrix):
     first_scales = fitted(worth)[3]
     for allowed in 0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 4, 10:
         _, _, leverage, _, residuals, powers, directions = fitted(worth, first_scales)
-        edge, own = 1.2 * (1 + np.sqrt(df / windows)) ** 2, (residuals**2).sum(axis=0)
-        strong = [k + 1 for k in range(min(df // 2, 10)) if powers[k] > edge * np.median(powers[k + 1 :])]
+        edge, own = 1.1 * (1 + np.sqrt(2 * df / windows)) ** 2, (residuals**2).sum(axis=0)
+        strong = [k + 1 for k in range(min(df // 2, 10)) if powers[k] > edge * np.mean(powers[k + 1 :])]
         count = min(max(strong, default=0), allowed)
         for k in range(count):
             own -= directions[k] ** 2 * (powers[k] - powers[count:].mean())

@@ -9,7 +9,7 @@ from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio
 from gpudss.checks.spans import span, untested
 
 LEAST_DF, MOST_FACTORS, LEAST_WINDOWS = 4, 10, 200
-_STRONG = 1.2  # times the power that noise alone would give a factor
+_STRONG = 1.1  # times the power that noise alone would give a factor
 _BEYOND_CHANCE = 0.001
 LARGE = 0.04  # the root mean square difference in level that makes a shift a large one
 _TUKEY, _MAD, _ROUNDS = 4.685, 0.6745, 20
@@ -200,9 +200,9 @@ def _strong(powers: Floats, windows: int, df: int, spare: int) -> int:
     """Up to the last factor that stands above the later ones by more than the edge of pure noise does."""
     if spare < LEAST_DF:
         return 0
-    edge = _STRONG * (1 + np.sqrt(min(df, windows) / max(df, windows))) ** 2
+    edge = _STRONG * (1 + np.sqrt(2 * df / windows)) ** 2  # neighbouring windows are not independent
     candidates = range(min(spare // 2, len(powers) // 2, MOST_FACTORS))
-    return max((k + 1 for k in candidates if powers[k] > edge * np.median(powers[k + 1 :])), default=0)
+    return max((k + 1 for k in candidates if powers[k] > edge * powers[k + 1 :].sum() / (df - k - 1)), default=0)
 
 
 def _robust_fit(effect: Floats, terms: Floats) -> tuple[Floats, float]:
