@@ -168,13 +168,13 @@ class Parser:
         used = self._head.used
         if len(line) > MAX_LINE:
             return TOO_LONG
+        if "\ufffd" in line or "\0" in line:
+            return f"the line {NOT_TEXT}"
         if len(fields) < used:
             problem = f"{shown(line)} has only {len(fields)} of the {used} columns that other rows have"
             return f"{problem}. The file may be cut short: mend the row, or make the file again."
         if len(filled(fields)) > self._head.width:
             return f"{shown(line)} has more than the {used} columns of other rows. Mend it, or make the file again."
-        if "\ufffd" in line:
-            return f"the line {NOT_TEXT}"
         chromosome = fields[self._chromosome]
         if not chromosome or chromosome in _SUMS:
             return f"{shown(line)} names no chromosome. Mend or remove the row."
