@@ -11,7 +11,8 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
 # What the machine must have already, beside CuPy and pytest. These are large, or belong with its CUDA.
-PRESENT = {"numpy", "scipy", "numba", "pandas", "pyarrow", "formulaic", "typer", "rich", "matplotlib"}
+PRESENT = {"numpy", "scipy", "llvmlite", "pandas", "pyarrow", "typer", "rich", "matplotlib"}
+_UNUSED = {"plotly", "itables", "rdata", "needletail"}  # only the report and some readers need them
 _FOR_TESTS = {"array-api-strict", "hypothesis"}
 _GLIBC = 28, 27, 24, 17, 12, 5  # pip takes each platform tag literally
 
@@ -21,9 +22,9 @@ def _name(requirement_or_file: str) -> str:
 
 
 def requirements() -> list[str]:
-    """What gpudss and its GPU tests need beyond PRESENT."""
+    """What gpudss and its GPU tests need beyond what is PRESENT."""
     settings = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
-    needed = [line for line in settings["project"]["dependencies"] if _name(line) not in PRESENT]
+    needed = [line for line in settings["project"]["dependencies"] if _name(line) not in PRESENT | _UNUSED]
     return needed + [line for line in settings["dependency-groups"]["dev"] if _name(line) in _FOR_TESTS]
 
 
