@@ -1,6 +1,7 @@
 """Passes over the sites, on threads, on GPUs or on a cluster."""
 
 import contextlib
+import copy
 import functools
 import queue
 import threading
@@ -156,6 +157,17 @@ class Engine:
                 idle.put(device)
 
         return threaded_map(work, groups, len(devices))
+
+    def on_cpu(self) -> "Engine":
+        """For passes without counts that a GPU has no room for. It shares this engine's budget and clock."""
+        other = copy.copy(self)
+        other.device, other._resides = Device(compiled=self._compiles), False
+        vars(other).pop("_keys", None)
+        return other
+
+    def device_holds(self, size: int) -> bool:
+        """Whether this many bytes more can stay on a GPU, and leave it room to work."""
+        return not self.device.is_host and size < self.device.free_bytes() - self.budget.device_reserve
 
     def delivered(self, columns: Mapping[str, Array]) -> dict[str, Array]:
         """A finished test's columns. Those of a GPU that nobody asked for come to the host, safe from its faults."""

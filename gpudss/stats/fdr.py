@@ -54,6 +54,8 @@ def benjamini_hochberg(pvals: Array) -> Array:
 
 def false_discovery_rates(engine: Engine, pvals: Array) -> tuple[Array, int]:
     """The adjustment over all sites within the memory budget, and how many are significant at the default rate."""
+    if not engine.device.is_host and not engine.device_holds(_BYTES_TO_SORT * len(engine.sites)):
+        engine = engine.on_cpu()
     run = partial(engine.run, "fdr", width=4, counts=False)
     columns: dict[str, Array] = {}
     significant = 0
@@ -88,7 +90,7 @@ def _band_steps(engine: Engine, pvals: Array) -> Generator[_Steps, None, None]:
 
 def _joined(bands: Generator[_Steps, None, None], engine: Engine) -> Iterator[_Steps]:
     """Falling bands made one, as many at a time as fit. Nothing is adjusted to more than a larger p-value is."""
-    room, ceiling, held = _room(engine) // 2, 1.0, []
+    room, ceiling, held = engine.budget.spare // 2, 1.0, []
     for band in bands:
         with engine.timed("fdr"), engine.device.active():
             held.append(band._replace(fdr=fused(kernels.capped)(band.fdr, ceiling)))
@@ -103,15 +105,10 @@ def _joined(bands: Generator[_Steps, None, None], engine: Engine) -> Iterator[_S
         yield steps
 
 
-def _room(engine: Engine) -> int:
-    return engine.budget.spare if engine.device.is_host else engine.device.free_bytes()
-
-
 def _band_edges(engine: Engine, pvals: Array) -> list[float]:
-    """From below 0 up to 1, with few enough p-values between neighbours to sort them."""
-    most = _room(engine) // (2 * _BYTES_TO_SORT)
-    most = min(most // engine.budget.threads, _CPU_BAND) if engine.device.is_host else most
-    if (bands := -(-len(engine.sites) // max(most, _LEAST_BAND))) < 2:
+    """From below 0 up to 1, with few enough p-values between neighbours to sort them. A GPU sorts them all at once."""
+    most = min(engine.budget.spare // (2 * _BYTES_TO_SORT * engine.budget.threads), _CPU_BAND)
+    if not engine.device.is_host or (bands := -(-len(engine.sites) // max(most, _LEAST_BAND))) < 2:
         return [-1.0, 1.0]
     _, parts = engine.run("fdr", _sample, width=1, reads={"pval": pvals}, counts=False)
     sample = np.sort(np.concatenate([[1.0], *parts]))

@@ -1,4 +1,4 @@
-"""Groupings, mixtures, hidden factors, sex, failed conversion, blocks and wide designs give the CPU's tables anywhere."""
+"""Groupings, mixtures, hidden factors, sex, failed conversion, blocks and wide designs, on a device."""
 
 import logging
 
@@ -65,7 +65,7 @@ ANALYSES = {
 def test_the_study_has_what_it_is_meant_to(counts):
     result = ANALYSES["hidden factors"](counts, device=ORACLE)
     assert set(gpudss.call_dmr(result)["kind"]) == {"focal", "block"}
-    assert all(any(word in name for name in result.sample_table) for word in ("factor", "sex", "conversion"))
+    assert all(any(word in name for name in result.sample_table) for word in ("hidden", "sex", "conversion"))
 
 
 @pytest.mark.parametrize("name", ANALYSES)

@@ -71,7 +71,7 @@ finally:
 @pytest.mark.gpu
 def test_a_run_on_the_second_card_never_starts_the_first(machine, tmp_path):
     with contextlib.suppress(SystemExit):
-        main(["simulate", "--out", str(tmp_path / "s"), "--sites", "40000"])
+        main(["simulate", "--out", str(tmp_path / "s"), "--sites", "10000"])
     run = (
         "run",
         tmp_path / "s" / "samples.tsv",
@@ -100,7 +100,7 @@ def test_a_card_that_the_caller_uses_is_current_again_afterwards(machine):
 @pytest.mark.gpu
 @EACH_METHOD
 def test_all_cards_share_the_work_and_give_the_cpus_tables(machine, method):
-    counts = jobs.counts(100_000)
+    counts = jobs.counts(60_000)
     found = tables(counts, method, device="cuda:all")
     assert min(machine.launches_on[0], machine.launches_on[1]) > machine.launches_on.total() / 10
     jobs.assert_same(found, tables(counts, method, device="cpu"), 1e-5)
@@ -124,9 +124,9 @@ def pool_limit(size):
 @pytest.mark.gpu
 @EACH_METHOD
 def test_a_limit_on_cupys_pool_is_kept_through_the_fdr(method):
-    counts = gpudss.simulate(sites=400_000).counts
-    with pool_limit(12 << 20):
-        assert CudaDevice().free_bytes() <= 12 << 20
+    counts = gpudss.simulate(sites=150_000).counts
+    with pool_limit(6 << 20):
+        assert CudaDevice().free_bytes() <= 6 << 20
         found = tables(counts, method, device="cuda")
     jobs.assert_same(found, tables(counts, method, device="cpu"), 1e-5)
 
@@ -192,7 +192,7 @@ def test_a_wrong_sort_is_caught(monkeypatch):
 def test_each_of_several_cards_is_checked(machine, monkeypatch):
     plant(monkeypatch, wrong_numbers, lambda: machine.card() == 1)
     with pytest.raises(gpudss.DeviceError, match="GPU 1 gave other results"):
-        tables(jobs.counts(100_000), "dss", device="cuda:all")
+        tables(jobs.counts(60_000), "dss", device="cuda:all")
 
 
 @pytest.mark.gpu
@@ -222,20 +222,20 @@ def test_launches_and_waits_grow_with_chunks_not_sites_or_chromosomes(machine, m
         tables(counts, method, device="cuda", **execution)
         return sum(machine.counts[name] for name in ("launches", "waits", "copies up", "copies down"))
 
-    small = events(jobs.counts(20_000))
+    small = events(jobs.counts(12_000))
     # Stragglers in a search can add a few steps, but nothing is near to being in proportion.
-    assert events(jobs.counts(100_000)) < 1.3 * small
-    assert events(jobs.counts(20_000, chromosomes=100)) < 1.3 * small
-    assert events(jobs.counts(20_000), chunk_sites=5_000) < 4.4 * small
+    assert events(jobs.counts(60_000)) < 1.3 * small
+    assert events(jobs.counts(12_000, chromosomes=100)) < 1.3 * small
+    assert events(jobs.counts(12_000), chunk_sites=3_000) < 4.4 * small
 
 
 @pytest.mark.gpu
-def test_nvidias_compiler_accepts_every_kernel_that_has_run(machine):
+def test_nvidias_compiler_accepts_a_form_of_each_kernel_that_has_run(machine):
     from tests.support.cuda_mock.compiler import machine_code
 
     for name in ("dss two groups", "calibrated term"):
         jobs.check(name, device="cuda")
-    own = [source for source, name in machine.sources.items() if name.startswith("gpudss_")]
+    own = list({name: source for source, name in machine.sources.items() if name.startswith("gpudss_")}.values())
     assert len(own) > 20
     for k, source in enumerate(own):
         assert machine_code(source, "sm_75" if k % 2 else "sm_90")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudss.backend.arrays import Array, namespace
+from gpudss.backend.arrays import Array, each_array, namespace, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Deferred, deferred
 from gpudss.backend.scans import running_sums
@@ -22,6 +22,7 @@ from gpudss.stats.dispersion import Prior, estimate_prior, shrunken_dispersion
 from gpudss.stats.smoothing import Windows
 
 _FILTER_SPAN = 200
+_MOMENT_BYTES = 24  # for each site: two groups' estimates of dispersion, and their copies while they are sorted
 
 
 class TwoGroupFit(Fit):
@@ -45,7 +46,8 @@ class TwoGroupFit(Fit):
         model = TwoGroups(sizes, self.span, self.fitting.equal_disp, 0 if self.fitting.pooled else _FILTER_SPAN)
         width = 6 * sum(sizes) + 30
 
-        mask, parts = engine.run("filter", model.survey, width=width, reach=model.filter_span // 2)
+        fold = None if engine.device_holds(_MOMENT_BYTES * len(engine.sites)) else partial(each_array, change=to_host)
+        mask, parts = engine.run("filter", model.survey, width=width, reach=model.filter_span // 2, fold=fold)
         kept, ratios1, cells1, ratios2, cells2 = np.sum([part.totals for part in parts], axis=0).tolist()
         means = ratios1 / max(cells1, 1), ratios2 / max(cells2, 1)
         with engine.timed("prior"), engine.device.active():
