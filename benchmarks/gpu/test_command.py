@@ -46,7 +46,14 @@ def test_the_offline_layout_imports_the_wheels_and_its_own_copy_of_the_package(t
 
 def test_require_gpu_turns_a_skip_into_a_failure(tmp_path):
     steps = command.Steps(offline.CHECKOUT, tmp_path, {"CUDA_VISIBLE_DEVICES": ""})
-    words = ["-m", "pytest", "-p", "no:cacheprovider", "--require-gpu", "tests/checks/test_doctor.py::test_a_gpu_passes"]
+    words = [
+        "-m",
+        "pytest",
+        "-p",
+        "no:cacheprovider",
+        "--require-gpu",
+        "tests/checks/test_doctor.py::test_a_gpu_passes",
+    ]
     assert "Failed: Needs a GPU" in steps.run("tests", "log", words, time.monotonic() + 600)
     assert steps.verdicts == {"tests": "FAILED"}
 
@@ -54,8 +61,7 @@ def test_require_gpu_turns_a_skip_into_a_failure(tmp_path):
 def test_a_step_that_fails_or_runs_out_of_time_is_reported(tmp_path):
     steps = command.Steps(tmp_path, tmp_path, {})
     steps.run("fails", "log", ["-c", "raise SystemExit('planted')"], time.monotonic() + 600)
-    steps.run("hangs", "log", ["-c", "import re
-import time; time.sleep(600)"], time.monotonic())
+    steps.run("hangs", "log", ["-c", "import time; time.sleep(600)"], time.monotonic())
     assert steps.verdicts == {"fails": "FAILED", "hangs": "OUT OF TIME"}
     assert "planted" in (tmp_path / "log").read_text()
 
