@@ -68,4 +68,6 @@ def _cells(run: Callable[[_Study, bool], gpudss.Result], remedy: bool) -> Iterat
 def null_cohorts() -> Tables:
     shares, regions = "Share of p under 0.05 / 0.001 / 0.00001, over nominal", "Studies with a region"
     header = "Study", shares, regions, "Shares without the remedy", "Studies without it"
-    return {"cohorts": table(header, [[name, *_cells(run, True), *_cells(run, False)] for name, run in STUDIES.items()])}
+    return {
+        "cohorts": table(header, [[name, *_cells(run, True), *_cells(run, False)] for name, run in STUDIES.items()])
+    }

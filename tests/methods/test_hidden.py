@@ -6,7 +6,8 @@ from scipy.special import expit, logit
 import gpudss
 from gpudss.checks.review import Cohort
 from gpudss.errors import InputError
-from gpudss.methods.calibrated.hidden import Model, find_factors
+from gpudss.methods.calibrated.hidden import find_factors
+from gpudss.methods.calibrated.projection import Projection
 from tests.support.cohorts import compared, methylome, pattern, people, said, sequenced, with_regions
 from tests.support.literal_hidden import factor_scores
 
@@ -35,7 +36,7 @@ def test_scores_follow_the_literal_version():
     age, second = np.arange(12) * 7 % 12, np.array([1, -1, 0.5, -1, 1, 0, -1, 1, 1, -0.5, -1, 0.3])
     genome = Cohort.of(study(UNEVEN, second, regions=True)).genome
     matrix = np.column_stack([np.ones(12), age, np.arange(12) >= 6])
-    found = find_factors(genome.level, genome.weight, Model.of(matrix, np.eye(3)[:, 2:]))
+    found = find_factors(genome.level, genome.weight, Projection.of(matrix, np.eye(3)[:, 2:]))
     assert found.scores.shape == (12, 2)
     np.testing.assert_allclose(found.scores, factor_scores(genome.level, genome.weight, matrix), atol=1e-8)
 
@@ -79,6 +80,13 @@ def test_a_tumours_difference_is_left_in(design, purity):
     if size > 3:
         assert said(result, "It is left in")
         assert likeness(factors_of(result)["global1"][size:], purity) > 0.9
+
+
+def test_one_odd_sample_does_not_hide_a_global_difference():
+    scores = np.array([0.1, -0.2, 0.2, 0, -0.3, 4, 1, 1.2, 0.8, 1.1, 0.9, 1.3])
+    result = compared(study(scores))
+    assert said(result, "It is left in")
+    assert np.mean(result["pval"] < 0.05) > 0.2
 
 
 def test_whether_a_factor_is_left_in_depends_on_what_is_tested():

@@ -13,7 +13,8 @@ from gpudss.checks.wording import listed, percent
 from gpudss.design.model import Design, Grouping, Hypothesis
 from gpudss.design.nuisance import adjusted_for
 from gpudss.errors import InputError
-from gpudss.methods.calibrated.hidden import MOST_FACTORS, Model, Shift, find_factors
+from gpudss.methods.calibrated.hidden import MOST_FACTORS, Shift, find_factors
+from gpudss.methods.calibrated.projection import Projection
 from gpudss.options.testing import Fitting
 
 _SPARE_DF = 2  # that factors which are asked for by number must leave
@@ -82,7 +83,7 @@ def _with_factors(found: Adjustment, cohort: Cohort, hypothesis: Hypothesis, fit
         contrast, persons = np.pad(contrast, [(0, len(persons.sizes)), (0, 0)]), None
     elif persons is not None:
         matrix = persons.means(matrix)
-    model = Model.of(matrix, contrast, on_levels=design.on_levels)
+    model = Projection.of(matrix, contrast, on_levels=design.on_levels)
     if count is not None and count > (most := max(model.df - _SPARE_DF, 0)):
         raise InputError(
             f"--hidden (hidden) is {count}, but these samples and this design leave room for {most}. "

@@ -1,17 +1,17 @@
 """Unrecorded factors that move much of the genome at once, and whether chance explains how they fell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio
-from gpudss.checks.spans import span, untested
+from gpudss.methods.calibrated.projection import Parts, Projection
 
-LEAST_DF, MOST_FACTORS, LEAST_WINDOWS = 4, 10, 200
+_LEAST_DF, MOST_FACTORS, _LEAST_WINDOWS = 4, 10, 200
 _STRONG = 1.1  # times the power that noise alone would give a factor
 _BEYOND_CHANCE = 0.001
-LARGE = 0.04  # the root mean square difference in level that makes a shift a large one
+_LARGE = 0.04  # the root mean square difference in level that makes a shift a large one
 _TUKEY, _MAD, _ROUNDS = 4.685, 0.6745, 20
 # Most windows of a genome that differs throughout have twice the difference that chance gives, and this much in level.
 _GENOME_WIDE, _SLIGHT = 2.0, 0.005
@@ -20,81 +20,11 @@ _LET_IN, _MOST_UNEQUAL = (0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 4, MOST_FACTORS), 30
 _KNOTS = np.linspace(0, 1, 6)
 
 
-class Parts(NamedTuple):
-    """Windows' transformed levels, each divided by its `scale`, parted by a model."""
-
-    effect: Floats  # (tested columns, windows)
-    residual: Floats  # (samples, windows)
-    mean: Floats  # like the rest (windows,): the mean level
-    variance: Floats  # of the residuals, before scaling
-    scale: Floats
-    slope: Floats  # the change in level that a scaled unit stands for
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    """An orthonormal basis of a design, whose last columns are what a hypothesis tests.
-
-    Each sample's row is multiplied by its `gain`, which makes the samples equally noisy.
-    """
-
-    gain: Floats  # (samples, 1)
-    whole: Floats
-    columns: int  # how many are tested
-    on_levels: bool
-
-    @classmethod
-    def of(cls, matrix: Floats, contrast: Floats, *, on_levels: bool = False) -> "Model":
-        """The matrix need not have full rank."""
-        others, tested = span(untested(matrix, contrast)), span(matrix @ contrast)
-        tested = span(tested - others @ (others.T @ tested), scaled=True)
-        return cls(np.ones((len(matrix), 1)), np.hstack([others, tested]), tested.shape[1], on_levels)
-
-    def weighed(self, worth: Floats) -> "Model":
-        gain = np.sqrt(worth / worth.mean())[:, None]
-        return replace(self, gain=gain, whole=np.linalg.qr(self.whole * (gain / self.gain)).Q)
-
-    @property
-    def tested(self) -> Floats:
-        return self.whole[:, self.whole.shape[1] - self.columns :]
-
-    @property
-    def df(self) -> int:
-        return self.whole.shape[0] - self.whole.shape[1]
-
-    @property
-    def tests_one_sample(self) -> bool:
-        """Whether a sample without a replicate is compared, as a patient is with a panel."""
-        return bool(np.abs(self.tested[np.square(self.whole).sum(1) > 1 - 1e-9]).max(initial=0) > 1e-6)
-
-    def residual(self, columns: Floats) -> Floats:
-        return columns - self.whole @ (self.whole.T @ columns)
-
-    def odds(self, scores: Floats) -> Floats:
-        """Each column's tested sum of squares over its residual one."""
-        return ratio(np.square(self.tested.T @ scores).sum(0), np.square(self.residual(scores)).sum(0))
-
-    def part(self, level: Floats, weight: Floats, floor: float | None = None) -> Parts:
-        """`floor` is added to each variance before scaling; by default it is their median."""
-        mean, pull = level.mean(0), 1 + ratio(0.8, weight.mean(0))
-        z = self.gain * (level if self.on_levels else np.arcsin((2 * level - 1) / pull))
-        if (trust := np.minimum(weight / ENOUGH, 1)).min(initial=1) < 1:
-            # A cell with few reads takes the design's value. The window's mean would make a factor of the depth.
-            seen = z
-            for _ in range(5):
-                z = seen + (1 - trust) * (z - self.residual(z) - seen)
-        residual = self.residual(z)
-        variance = np.square(residual).sum(0) / self.df
-        scale = np.sqrt(variance + (max(float(np.median(variance)), 1e-12) if floor is None else floor))
-        slope = scale if self.on_levels else scale * np.sqrt(mean * (1 - mean))
-        return Parts(self.tested.T @ z / scale, residual / scale, mean, variance, scale, slope)
-
-
 @dataclass(frozen=True, eq=False)
 class Shift:
     """How the windows' effects follow from their levels and the factors, where the whole genome differs."""
 
-    model: Model
+    model: Projection
     directions: Floats  # (samples, factors)
     floor: float
     coefficients: Floats
@@ -121,7 +51,7 @@ class Factors(NamedTuple):
     shift: Shift | None
 
 
-def find_factors(level: Floats, weight: Floats, model: Model, count: int | None = None) -> Factors | None:
+def find_factors(level: Floats, weight: Floats, model: Projection, count: int | None = None) -> Factors | None:
     """The strong factors of (samples, windows), or the first `count`. None where there are too few windows to tell."""
     present = (weight >= ENOUGH).sum(0)
     if not present.any() or model.df < 1 or not model.columns:
@@ -129,7 +59,7 @@ def find_factors(level: Floats, weight: Floats, model: Model, count: int | None 
     # The spare degrees of freedom are those of the usual window, whose samples may not all have reads.
     usual = int(np.median(present[present > 0]))
     used, spare = present >= min(0.9 * len(level), usual), model.df - len(level) + usual
-    if used.sum() < LEAST_WINDOWS:
+    if used.sum() < _LEAST_WINDOWS:
         return None
     level, weight, plain = level[:, used], weight[:, used], model
     model, strong = _equalised(level, weight, model, spare)
@@ -145,10 +75,8 @@ def find_factors(level: Floats, weight: Floats, model: Model, count: int | None 
     scores, uneven = directions / model.gain, model.tested @ imbalance / model.gain
     # Noise in the loadings pulls the imbalance towards 0. That suits a covariate, but would hide a large difference.
     reliability = np.maximum(1 - ratio(np.median(powers[count:]) if count else 0.0, power), 1 / 3)
-    size = np.ptp(uneven, axis=0) * np.sqrt(np.square(loadings * parts.slope).mean(1))
-    large = (size >= LARGE) & (plain.odds(scores + uneven / reliability) >= 1)
-    scores += uneven
-    real = large | (_chance(plain.odds(scores), plain) < _BEYOND_CHANCE)
+    strength = np.sqrt(np.square(loadings * parts.slope).mean(1))
+    real, large = _verdicts(plain, scores + uneven, scores + uneven / reliability, strength)
     # Beside a large real difference, the other factors' imbalance cannot be told from parts of it.
     adjusted = ~real & ~large.any()
     throughout = bool(real.any()) or _differs_throughout(parts, directions, imbalance, model)
@@ -156,11 +84,28 @@ def find_factors(level: Floats, weight: Floats, model: Model, count: int | None 
     if throughout or model.tests_one_sample:
         floor = float(np.median(parts.scale**2 - parts.variance))
         shift = Shift(model, directions, floor, *_robust_fit(parts.effect, _trend_terms(parts, directions)))
+    scores += uneven
     scores = ratio(scores - scores.mean(0), scores.std(0))
     return Factors(scores, ratio(power, powers.sum()), real, adjusted, throughout, shift)
 
 
-def _equalised(level: Floats, weight: Floats, model: Model, spare: int) -> tuple[Model, int]:
+def _verdicts(model: Projection, scores: Floats, corrected: Floats, strength: Floats) -> tuple[Mask, Mask]:
+    """Which factors are part of the tested difference, and which are a large part.
+
+    `strength` is the root mean square change in level for a unit of score. Each factor is judged twice, since a few odd
+    samples must not hide the others' difference.
+    """
+    from scipy import special
+
+    real, large = np.zeros((2, len(strength)), bool)
+    for given, whole in (scores, corrected), (model.without_outliers(scores), model.without_outliers(corrected)):
+        size = strength * np.ptp(model.tested @ (model.tested.T @ given), axis=0)
+        large |= (size >= _LARGE) & (model.odds(whole) >= 1)
+        real |= special.fdtrc(model.columns, model.df, model.odds(given) * model.df / model.columns) < _BEYOND_CHANCE
+    return real | large, large
+
+
+def _equalised(level: Floats, weight: Floats, model: Projection, spare: int) -> tuple[Projection, int]:
     """The model under which the samples are equally noisy, beside the strong factors; and how many those are.
 
     A factor is what samples share. Otherwise the noise of a variable group would pass for factors, and adjusting for
@@ -198,7 +143,7 @@ def _components(residual: Floats, df: int) -> tuple[Floats, Floats]:
 
 def _strong(powers: Floats, windows: int, df: int, spare: int) -> int:
     """Up to the last factor that stands above the later ones by more than the edge of pure noise does."""
-    if spare < LEAST_DF:
+    if spare < _LEAST_DF:
         return 0
     edge = _STRONG * (1 + np.sqrt(2 * df / windows)) ** 2  # neighbouring windows are not independent
     candidates = range(min(spare // 2, len(powers) // 2, MOST_FACTORS))
@@ -218,14 +163,7 @@ def _robust_fit(effect: Floats, terms: Floats) -> tuple[Floats, float]:
     return coefficients, limit
 
 
-def _chance(odds: Floats, model: Model) -> Floats:
-    """The p-value of the F test of a factor's scores, whose tested part has `odds` times the residual's squares."""
-    from scipy import special
-
-    return np.asarray(special.fdtrc(model.columns, model.df, odds * model.df / model.columns))
-
-
-def _differs_throughout(parts: Parts, directions: Floats, imbalance: Floats, model: Model) -> bool:
+def _differs_throughout(parts: Parts, directions: Floats, imbalance: Floats, model: Projection) -> bool:
     """Whether even the median window differs by far more than chance, once some factors are adjusted for."""
     from scipy import special
 
