@@ -20,6 +20,7 @@ from gpudss.io.formats.layout import FileLayout
 from gpudss.io.formats.recognise import peek
 from gpudss.io.genome import Genome
 from gpudss.io.join.chromosomes import Chromosomes
+from gpudss.io.join.contents import are_mixed
 from gpudss.io.join.files import read_files
 from gpudss.io.join.selection import Depths, Places
 from gpudss.io.join.subset import listed_sites, select_sites
@@ -47,8 +48,17 @@ def preload(source: Source, reading: Reading, resources: Resources) -> Source:
     """The source, for describing and then reading. An R object is read now, since its samples cannot be read alone."""
     if not isinstance(source, str | PathLike) or not is_r_object(source):
         return source
-    _refuse_for("an R object", "Choose its sites in R", reading, "format", "context", "mod", "genome")
-    return _Loaded(read_bsseq(source, merge_strands=reading.merge_strands, budget=memory_budget(resources.memory)))
+    trusted = list(map(labels.context_name, reading.context or ())) == ["all"]
+    unusable = ("format", "mod", "genome") if trusted else ("format", "context", "mod", "genome")
+    _refuse_for("an R object", "Choose its sites in R", reading, *unusable)
+    counts = read_bsseq(source, merge_strands=reading.merge_strands, budget=memory_budget(resources.memory))
+    if not trusted and are_mixed(counts):
+        raise InputError.at(
+            source, None,
+            "seems to hold every cytosine, not CpGs alone, and testing them together would hide differences. Keep one "
+            "context in R, or give the count files with --genome FASTA. Only if it does hold one, give --context all.",
+        )  # fmt: skip
+    return _Loaded(counts)
 
 
 def describe_source(

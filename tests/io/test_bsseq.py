@@ -46,6 +46,12 @@ def test_strands_stay_apart_unless_they_are_merged():
         assert_holds(read_counts(FOLDER / name, merge_strands=True))
 
 
+def test_contexts_are_not_pooled_unasked():
+    with pytest.raises(InputError, match=r"all_contexts.rds: seems to hold every cytosine"):
+        read_counts(FOLDER / "all_contexts.rds")
+    assert len(read_counts(FOLDER / "all_contexts.rds", context="all")) == 1000
+
+
 def test_the_commands_take_an_object(tmp_path):
     store = tmp_path / "counts.zarr"
     assert command("import", FOLDER / "workspace.rda", "--out", store) == 0

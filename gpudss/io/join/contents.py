@@ -81,7 +81,7 @@ def _check_against_bisulfite(lanes: Sequence[Lane]) -> list[str]:
 def refuse_mixed_contexts(counts: Counts, lanes: Sequence[Lane]) -> None:
     """Stop where rows without a context are evidently every cytosine, with the CpGs among them."""
     unlabelled = [lane for lane in lanes if lane.choice.may_mix_contexts]
-    if unlabelled and _are_mixed(counts):
+    if unlabelled and are_mixed(counts):
         fullest = max(unlabelled, key=lambda lane: len(lane.rows))
         raise InputError(
             f"Sample {fullest} seems to hold every cytosine, not CpGs alone: its methylated sites stand singly among "
@@ -91,7 +91,7 @@ def refuse_mixed_contexts(counts: Counts, lanes: Sequence[Lane]) -> None:
         )
 
 
-def _are_mixed(counts: Counts) -> bool:
+def are_mixed(counts: Counts) -> bool:
     """Within one context, methylated sites come in stretches. Among all cytosines, a few CpGs stand out one by one.
 
     Some samples are judged alone, since a mutant would dilute them, and all together, since each may be shallow.
