@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -114,13 +115,13 @@ def ratios(xp: Ops, strata: Strata, *, shapes: Shapes) -> Value:
 
 
 def strongest(
-    xp: Ops, strata: Strata, best: Sequence[Value] | None, labellings: Sequence[Value], floor: Value, *, shapes: Shapes
+    xp: Ops, strata: Strata, best: Sequence[Value] | None, labellings: Sequence[Value], *, shapes: Shapes
 ) -> tuple[Value, Value]:
     """The key of the strongest labelling so far, and the sum of the relabellings' `_power`.
 
-    `labellings` holds their numbers, and the factors on their chi2.
+    `labellings` holds their numbers, the factors on their chi2, and their least standard errors.
     """
-    fits, (number, factor) = _fits(xp, strata, shapes), labellings
+    fits, (number, factor, floor) = _fits(xp, strata, shapes), labellings
     chi2 = _chi2(xp, strata, fits, floor) * factor
     # The true labels, number 0, win a tie.
     strength = xp.floor(chi2 / (chi2 + _HALF_STRENGTH) * (_STEPS - 1024.0)) + xp.where(number > 0.0, 0.0, 64.0)
@@ -223,11 +224,13 @@ def _two_levels(
 
 
 def _several_levels(xp: Ops, known: Sequence[Value], levels: Sequence[Value]) -> dict[str, Value]:
-    """The highest and the lowest level that can be estimated, and each level by its number."""
+    """The highest and the lowest level, of those that can be estimated if any can; and each level by its number."""
     pairs = [(there, clip(xp, value, 0.0, 1.0)) for there, value in zip(known, levels, strict=True)]
-    highest = functools.reduce(xp.maximum, (xp.where(there, value, -1.0) for there, value in pairs))
-    lowest = functools.reduce(xp.minimum, (xp.where(there, value, 2.0) for there, value in pairs))
-    ends = {"mu1": xp.where(highest < 0.0, math.nan, highest), "mu2": xp.where(highest < 0.0, math.nan, lowest)}
+    none = ~functools.reduce(operator.or_, known)
+    ends = {
+        "mu1": functools.reduce(xp.maximum, (xp.where(there | none, value, 0.0) for there, value in pairs)),
+        "mu2": functools.reduce(xp.minimum, (xp.where(there | none, value, 1.0) for there, value in pairs)),
+    }
     return ends | {str(k): xp.where(there, value, math.nan) for k, (there, value) in enumerate(pairs)}
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpudss.design.formula import model_rows
 from gpudss.design.model import Design, Hypothesis
-from gpudss.design.scaling import is_indicator, well_scaled
+from gpudss.design.scaling import independent, is_indicator, well_scaled
 
 log = logging.getLogger(__name__)
 
@@ -142,9 +142,9 @@ def _one_by_one(design: Design, name: str, contrast: NDArray[np.float64]) -> _Sh
 
 def _against_half(design: Design, name: str, weights: NDArray[np.float64]) -> _Shown | None:
     """Weights that do not cancel a shift in every sample test a level against z = 0, which is 50%."""
-    scaled, transform = well_scaled(design.matrix)
+    scaled, transform = well_scaled(design.matrix[:, kept := independent(design.matrix)])
     shift = np.linalg.lstsq(scaled, np.ones(len(scaled)))[0].round(9)
-    total = float(weights @ transform @ shift)
+    total = float(weights[kept] @ transform @ shift)
     if not np.allclose(scaled @ shift, 1.0) or abs(total) <= 1e-9 * np.abs(weights).max():
         return None
     log.warning("%s is a level, not a difference: the test asks whether methylation differs from 50%%.", name)

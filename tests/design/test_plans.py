@@ -58,6 +58,11 @@ def test_every_pair_has_limits(values, message):
         plans({"compare": ["group"]}, group=values)
 
 
+def test_an_empty_combination_is_refused_beside_a_continuous_covariate():
+    with pytest.raises(InputError, match="aB:by is all 0"):
+        plans({"coef": "aB:by"}, "~ a * b + year", a="AAAABBB", b="xxyyxxx", year="3141592")
+
+
 def test_a_term_of_too_many_columns_is_refused():
     with pytest.raises(InputError, match="pair has 99 columns, and one test takes at most 50"):
         plans({"term": "pair"}, "~pair+group", pair=[f"p{k // 2}" for k in range(200)], group="AB" * 100)

@@ -9,10 +9,12 @@ from scipy.special import expit
 
 import gpudss
 from gpudss.design.hypotheses import hypothesis
+from gpudss.design.mixtures import within_cell_types
 from gpudss.design.model import Relabellings
 from gpudss.design.nuisance import adjusted_for
+from gpudss.design.relabel import relabel
 from gpudss.methods.calibrated.model import Model
-from tests.support.designs import design_of
+from tests.support.designs import covariates_of, design_of
 from tests.support.literal_model import random_reads
 from tests.support.runs import command
 
@@ -75,6 +77,16 @@ def test_a_grouping_gives_the_true_labels_no_advantage():
         question = model.question(hypothesis(design, coef=1), Relabellings(other[None, :, None], ""))
         ratios.append(question.ratios(model.response(reads), [(0.5, 4.0), (6.0, 4.0)]))
     np.testing.assert_allclose(ratios[0], ratios[1][::-1], rtol=1e-7)
+
+
+def test_the_least_error_gives_a_cell_type_no_advantage_over_its_relabellings():
+    shares = dict(zip("xyz", np.random.default_rng(0).dirichlet([3, 2, 2], 40).T, strict=True))
+    design = design_of("~ group", group="AB" * 20)
+    design, (asked, *_) = within_cell_types(design, hypothesis(design, coef=1), covariates_of(**shares), "xyz")
+    model = Model(design)
+    question = model.question(asked, relabel(design, asked, count=4, seed=0))
+    winners = question.scan(model.response(random_reads(40, 1000)), [(1.0, 8.0)], floor=1.0)[1]
+    assert np.mean(np.abs(winners) == 1) == pytest.approx(1 / 5, abs=0.06)
 
 
 def test_an_effect_between_persons_is_found():

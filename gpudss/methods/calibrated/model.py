@@ -127,10 +127,8 @@ class Question:
         relabelled = relabellings.columns if relabellings else np.empty((0, len(design.samples), self.tested))
         untested = np.asarray(~hypothesis.contrast.any(axis=1))
         self._regression = Regression(design, split(design, hypothesis), untested, relabelled)
-        self.relabellings, self.width = (
-            len(relabelled),
-            self._regression.width + (2 + self.tested) * len(hypothesis.labels),
-        )
+        self.relabellings, self._errors = len(relabelled), self._regression.columns.errors(relabelled)
+        self.width = self._regression.width + (2 + self.tested) * len(hypothesis.labels)
         own = self._regression.columns.own
         among = np.isin(np.arange(len(own)), hypothesis.among or range(len(own)))
         self._means = Equations(np.column_stack([among, own]), np.empty((1, len(own), 0)))
@@ -173,15 +171,17 @@ class Question:
         """The best labelling's score, its number, and how many relabellings are about as strong.
 
         The true labels are number 1, and win a tie. With one tested column the number has the sign of its effect.
-        Each labelling's F is divided by its `inflation`, and no standard error counts as less than `floor`.
+        Each labelling's F is divided by its `inflation`, and no standard error counts as less than `floor`. A
+        relabelling's floor is in proportion to its own error, so that the floor favours no labelling.
         """
         system, fitted = self._regression.system(response, relabelled=True), self._regression.rows(response, priors)
         numbers = np.arange(1.0 + self.relabellings)
-        labellings = np.stack([numbers, np.ones(len(numbers)) if inflation is None else 1 / inflation])[:, :, None]
+        factors = np.ones(len(numbers)) if inflation is None else 1 / inflation
+        labellings = np.stack([numbers, factors, floor * self._errors])[:, :, None]
         best = None
         for batch in reversed(system.batches):
             strata, own = system.strata(response, fitted, priors, batch), labellings[:, batch.start : batch.stop]
-            best = fused(kernels.strongest, shapes=system.shapes)(strata, best, Stack(own), floor)
+            best = fused(kernels.strongest, shapes=system.shapes)(strata, best, Stack(own))
         score, winner, crowd = fused(kernels.winner, shapes=system.shapes)(_true(strata), *best or ())
         return score, winner, crowd
 

@@ -11,7 +11,7 @@ from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Stack
 from gpudss.design.model import Design, Floats, Grouping
 from gpudss.design.nuisance import Split, nuisance_factors
-from gpudss.design.scaling import independent, is_indicator, spans, well_scaled
+from gpudss.design.scaling import independent, is_indicator, spans, well_scaled, without
 from gpudss.kernels import moderated as kernels
 from gpudss.kernels import response as responses
 from gpudss.kernels.moderated import Prior, Strata
@@ -51,11 +51,12 @@ class Columns:
     """
 
     def __init__(self, design: Split, profiles: Split, absorbed: Grouping | None, hidden: int) -> None:
-        samples, size = design.tested.shape
+        (samples, size), self._absorbed = design.tested.shape, absorbed
         # With no intercept, a fit cannot be reached from the mean sample, and every column is held.
         self.centred = spans(np.hstack(design[:2]), np.ones((samples, 1)))
         ones = np.ones((samples, int(self.centred)))
-        nuisance, first = np.hstack([ones, *design[:2]]), (1 + design.free.shape[1]) * self.centred
+        nuisance = np.hstack([ones, design.free, design.held])
+        first = (1 + design.free.shape[1]) * self.centred
         kept = independent(nuisance if absorbed is None else absorbed.deviations(nuisance))
         kept[0:1] |= self.centred
         free = well_scaled(nuisance[:, :first][:, kept[:first]])[0]
@@ -71,7 +72,7 @@ class Columns:
         if is_indicator(own / (reach := np.abs(own).max(axis=0))).all():
             transform = np.diag(0.5 / reach)
         else:  # each column is made orthogonal to those before it, which leaves the tested coefficients' span as it is
-            triangle = np.linalg.qr(np.hstack([ones, own]), mode="r")[ones.shape[1] :, ones.shape[1] :]
+            triangle = np.linalg.qr(np.hstack([ones, own])).R[ones.shape[1] :, ones.shape[1] :]
             transform = np.linalg.inv(triangle) * np.sign(np.diag(triangle)) * np.sqrt(samples) / 2
         if size == 1:
             transform[:, -1] /= transform[-1, -1] * (shown[0, -1] - shown[1, -1])
@@ -82,6 +83,17 @@ class Columns:
     def tested(self, relabelled: Floats) -> Floats:
         """(labellings, samples, tested): the true columns, then the relabelled ones."""
         return np.concatenate([self._true[None], self._true + (relabelled - self._given) @ self._to_tested])
+
+    def errors(self, relabelled: Floats) -> Floats:
+        """Each labelling's standard error at equal weights, over that of the true labels.
+
+        They differ where nuisance follows the true labels, as the other cell types' effects do.
+        """
+        tested, nuisance = self.tested(relabelled), np.hstack([self.free, self.held])
+        if self._absorbed is not None:
+            nuisance = np.hstack([self._absorbed.members, nuisance])
+        sizes = np.linalg.norm(without(np.linalg.qr(nuisance).Q, tested), axis=(1, 2))
+        return np.asarray(sizes[0] / sizes)
 
 
 class System:
