@@ -46,7 +46,7 @@ def regions_around(counts, count, path):
     [
         (
             1000,
-            {"sites": 1_000, "groups": (100, 100), "paired": True},
+            {"sites": 1_000, "groups": (50, 50), "paired": True},
             ["--design", "~pair+group", "--term", "pair"],
             0,
         ),
@@ -55,7 +55,7 @@ def regions_around(counts, count, path):
         (600, {"sites": 300_000}, AB, 1_000_000),
         (500, {"sites": 3_000_000, "region_share": 0.9}, [*AB, "--method", "dss"], 0),
     ],
-    ids=["100 pairs", "300 relabellings", "regions by 500 samples", "a million regions", "differs everywhere"],
+    ids=["a term of 50 pairs", "300 relabellings", "regions by 500 samples", "a million regions", "differs everywhere"],
 )
 def test_a_run_finishes_within_its_budget(tmp_path, megabytes, study, test, regions):
     experiment = gpudss.simulate(**study)
@@ -64,6 +64,12 @@ def test_a_run_finishes_within_its_budget(tmp_path, megabytes, study, test, regi
     assert status == 0, said
     status, said = capped(megabytes, "regions", tmp_path / "out", "--delta", 0.01)
     assert status == 0, said
+
+
+def test_a_term_of_a_hundred_pairs_is_refused_at_once(tmp_path):
+    sheet = gpudss.simulate(sites=1_000, groups=(100, 100), paired=True).write(tmp_path)
+    status, said = capped(1000, "run", sheet, "--design", "~pair+group", "--term", "pair", "--out", tmp_path / "out")
+    assert status == 1 and "at most 50" in said and "Read" not in said
 
 
 def test_two_thousand_samples_finish_or_are_refused_at_once(tmp_path):
