@@ -96,7 +96,7 @@ def even_score(xp: Ops, place: Value, windows: Any, sums: Any, begin: Value, end
 def unbeaten(
     xp: Ops, place: Value, score: Value, scores: Any, rank: Any, windows: Any, origins: Any, ratio: Value, offset: Value
 ) -> Value:
-    """A candidate's score, or 0 if an overlapping one with the same winner is better.
+    """A candidate's score, or 0 if an overlapping one with the same winner, or of the true labels, is better.
 
     Each row is a rival: `ratio` times as large, and `offset` windows of that size away. `rank` counts the candidates.
     """
@@ -105,7 +105,9 @@ def unbeaten(
     rival = origin + (2.0 * (xp.floor((place - origin) / (2.0 * step)) + offset) + 1.0) * step
     other = scores[rank.between(0.0, rival)] * rank.between(rival, rival + 1.0)
     overlap = (windows.first[rival] < windows.stop[place]) & (windows.stop[rival] > windows.first[place])
-    alike = (step >= 1.0) & (step < 2.0**SCALES) & (windows.winner[rival] == windows.winner[place])
+    theirs, own = windows.winner[rival], windows.winner[place]
+    leaks = (xp.abs(theirs) == 1.0) & (xp.abs(own) > 1.0)  # a true region shows faintly under a relabelling too
+    alike = (step >= 1.0) & (step < 2.0**SCALES) & ((theirs == own) | leaks)
     better = (other > score) | ((other == score) & (rival < place))
     return xp.where(xp.greatest(xp.where(overlap & alike & better, 1.0, 0.0)) > 0.0, 0.0, score)
 

@@ -1,11 +1,11 @@
-"""Writes the tables and plots of docs/validation.md. Every draw is seeded."""
+"""Writes the tables and the plot of docs/validation.md. Every draw is seeded."""
 
 import argparse
 import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.validation import hard_cases, papers, real, simulated
+from benchmarks.validation import hard_cases, models, papers, real, regions, simulated
 from benchmarks.validation.page import Tables, fill
 
 ROOT = Path(__file__).parents[2]
@@ -13,16 +13,17 @@ ROOT = Path(__file__).parents[2]
 
 def main() -> None:
     parts: dict[str, Callable[[], Tables]] = {
+        "people": lambda: regions.people(options.data),
+        "outside": lambda: regions.outside(options.data),
+        "real": lambda: real.real_data(options.data),
         "null": lambda: simulated.null_sites(options.docs / "images"),
-        "power": lambda: simulated.power(options.docs / "images"),
-        "tiles": hard_cases.tiles,
+        "power": simulated.power,
+        "models": models.null_models,
         "small": hard_cases.small_inputs,
         "depth": hard_cases.uneven_depth,
         "effects": hard_cases.effect_sizes,
-        "bound": hard_cases.relabelling_bound,
         "general": papers.general,
         "single": lambda: papers.single(options.data),
-        "real": lambda: real.real_data(options.data),
     }
     parser = argparse.ArgumentParser("python -m benchmarks.validation", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")

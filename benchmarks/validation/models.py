@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import expit, logit
 
 import gpudss
-from benchmarks.validation.measures import Floats, inflation, p_values
 from benchmarks.validation.page import Tables, inflation_cell, table
+from tests.support.measures import Floats, inflation, p_values
 
 SITES, SEEDS = 20_000, 20
 B_MINUS_A = "group", "B", "A"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.validation.measures import MOST_INFLATION, Floats
+from tests.support.measures import MOST_INFLATION, Floats
 
 Tables = dict[str, str]
 

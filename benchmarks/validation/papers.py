@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpudss
-from benchmarks.validation.measures import Floats, column, p_values, true_shares
 from benchmarks.validation.page import Tables, table
 from benchmarks.validation.real import read
-from benchmarks.validation.settings import ONE_CORE
+from tests.support.measures import Floats, column, p_values, true_shares
+from tests.support.settings import ONE_CORE
 
 _SITES = 20_000
 # As printed in Park and Wu (2016), Table 1 and section 3.1, and in Wu et al. (2015), Tables 1 and 2.

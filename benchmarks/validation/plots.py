@@ -1,4 +1,4 @@
-"""The page's figures: a panel for each of a few settings, and a curve for each method and span."""
+"""The page's figure: a panel for each of a few settings, and a curve for each method and span."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
 
-from benchmarks.validation.measures import Floats
-from benchmarks.validation.settings import METHODS
-from gpudss.report.style import MUTED, Plot, colour, tidy
+from gpudss.report.palette import MUTED, colour
+from gpudss.report.style import Plot, tidy
+from tests.support.measures import Floats
+from tests.support.settings import METHODS
 
 SHOWN = "1 v 1, 30x, independent", "2 v 2, 30x", "3 v 3", "2 v 5, dispersions 3:1", "4 pairs", "3 groups of 3"
 Curves = Mapping[tuple[str, int, str], tuple[Floats, Floats]]  # by setting, span and method
@@ -20,22 +21,11 @@ def qq_curve(p: Floats) -> tuple[Floats, Floats]:
     return -np.log10(ranks / (len(p) + 1)), -np.log10(np.maximum(np.sort(p)[ranks - 1], 1e-300))
 
 
-def discovery_curve(shares: Floats, true: int) -> tuple[Floats, Floats]:
-    top = np.linspace(0.02, 1.5, 150)
-    return top, shares[(top * true).astype(int)]
-
-
 def draw_qq(curves: Curves, path: Path) -> None:
     figure, panels = _panels(curves, "Expected -log10 p", "Observed -log10 p")
     for axes in panels:
         axes.axline((0, 0), slope=1, color=MUTED, linewidth=0.7, zorder=0)
         axes.set(xlim=(0, 6.2), ylim=(0, 12))
-    _save(figure, path)
-
-
-def draw_discoveries(curves: Curves, path: Path) -> None:
-    figure, panels = _panels(curves, "Top sites / true sites", "True share")
-    panels[0].set(xlim=(0, 1.5), ylim=(0, 1.02))
     _save(figure, path)
 
 

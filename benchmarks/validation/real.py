@@ -4,9 +4,12 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 import gpudss
 from benchmarks.validation.page import Tables, marked, table
-from benchmarks.validation.settings import METHODS, ONE_CORE
+from tests.support.settings import METHODS, ONE_CORE
 
 
 class AbsentDataError(Exception):
@@ -50,27 +53,16 @@ def real_data(data: Path) -> Tables:
     for name, data_set, group1, group2, over, most in _COMPARISONS:
         groups, counts = (group1.split(), group2.split()), read(data, data_set)
         sites = [gpudss.dml_test(counts, *groups, method=method, **ONE_CORE) for method in METHODS]
-        tiles = [
-            gpudss.dml_test(counts, *groups, method=method, tiles=1000, equal_disp=equal, **ONE_CORE)
-            for method, equal in zip(METHODS, (False, len(groups[0]) == 1), strict=True)
-        ]
-        found = [result.info["sites"]["significant"] for result in sites]
-        regions = [len(gpudss.call_dmr(result)) for result in sites]
+        found, regions = [result.info["sites"]["significant"] for result in sites], list(map(gpudss.call_dmr, sites))
         cells = [
             " / ".join(f"{count:,}" for count in pair)
-            for pair in (found, regions, [result.info["sites"]["significant"] for result in tiles])
+            for pair in (found, map(len, regions), (_sites_within(counts, each) for each in regions))
         ]
-        target = f"at most {most}" if most < math.inf else f"over {over:,}" if over > 0 else ""
-        rows.append([name, f"`{data_set}`", marked(cells[0], not over < found[0] <= most), target, *cells[1:]])
-    header = ["Comparison", "Data", "Sites", "Target", "Regions", "1 kb tiles"]
-    return {"real": table(header, rows), "seeds": _seeds(read(data, "biseq_apl"))}
+        rows.append([name, f"`{data_set}`", marked(cells[0], not over < found[0] <= most), *cells[1:]])
+    return {"real": table(["Comparison", "Data", "Sites", "Regions", "Sites in regions"], rows)}
 
 
-def _seeds(counts: gpudss.Counts) -> str:
-    """How the leukaemia regions depend on which relabellings are drawn."""
-    rows, fit = [], gpudss.dml_fit(counts, "~ group", **ONE_CORE)
-    for permutations in 20, 100:
-        results = [fit.test(term="group", permutations=permutations, seed=seed) for seed in range(10)]
-        found = ([len(gpudss.call_dmr(result, fdr=fdr)) for result in results] for fdr in (0.05, 0.1, 0.2, 1))
-        rows.append([permutations, *(" to ".join(map(str, sorted({min(n), max(n)}))) for n in found)])
-    return table(["Relabellings", "q ≤ 0.05", "q ≤ 0.1", "q ≤ 0.2", "All candidates"], rows)
+def _sites_within(counts: gpudss.Counts, regions: pd.DataFrame) -> int:
+    numbers = np.array([counts.sites.numbers[name] for name in regions["chr"]], np.int64)
+    first, stop = np.sort(counts.sites.inside(numbers, regions["start"].to_numpy(), regions["end"].to_numpy()))
+    return int((stop - np.maximum(first, np.r_[0, stop[:-1]])).sum())

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gpudss
-from benchmarks.validation import measures
-from benchmarks.validation.settings import SETTINGS, SPANS, Setting, thinned
 from gpudss.simulation.truth import region_recovery
+from tests.support import measures
+from tests.support.settings import SETTINGS, SPANS, Setting, thinned
 
 NULLS = [
     "1 v 1, 30x, independent", "2 v 2, 30x", "3 v 3", "2 v 5, dispersions 3:1", "2 v 5, dispersions 1:3", "4 pairs",

@@ -63,7 +63,9 @@ class Survey:
             ends = zip(np.r_[0, starts[runs[:-1]]].tolist(), np.r_[0, stops[runs[1:] - 1]].tolist(), strict=True)
             arrays = {TERMS: np.hstack([source[..., start:stop] for start, stop in ends])}
         self._keys, self._weigher = sites.keys_at(index), weigher
-        self._order = np.lexsort((sites.pos[index], np.diff(sites.offsets)[sites.chromosome_of(index)]))
+        begin, end = (sites.offsets[sites.chromosome_of(starts) + k] for k in (0, 1))
+        ranges = np.lexsort((starts - begin, sites.pos[end - 1], sites.pos[begin], end - begin))
+        self._order = np.argsort(np.repeat(np.argsort(ranges), stops - starts), kind="stable")
         self._terms = weigher.terms(Chunk(self._keys, slice(0, len(index)), 0, arrays))[0]
         self._sums = (self._terms if TERMS in arrays else self._terms.steadied(self._keys)).running()
 

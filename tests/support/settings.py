@@ -55,27 +55,19 @@ class Setting:
 SETTINGS = {
     setting.name: setting
     for setting in [
-        Setting("1 v 1, 5x, independent", {"groups": (1, 1), "depth": 5, "shared": 0}),
         Setting("1 v 1, 30x, independent", {"groups": (1, 1), "depth": 30, "shared": 0}),
         Setting("1 v 1, 30x", {"groups": (1, 1), "depth": 30}),
         Setting("1 v 2", {"groups": (1, 2)}),
         Setting("2 v 2, 5x", {"groups": (2, 2), "depth": 5}),
         Setting("2 v 2, 30x", {"groups": (2, 2), "depth": 30}),
-        Setting("3 v 3, 5x", {"depth": 5}),
         Setting("3 v 3"),
-        Setting("3 v 3, 10x, independent", {"depth": 10, "shared": 0}),
-        Setting("3 v 3, 30x, independent", {"depth": 30, "shared": 0}),
-        Setting("2 v 5", {"groups": (2, 5)}),
         Setting("10 v 10, 10x", {"groups": (10, 10), "depth": 10}),
-        Setting("3 v 3, dispersions 3:1", {"group_variance": (3, 1)}),
         Setting("2 v 5, dispersions 3:1", {"groups": (2, 5), "group_variance": (3, 1)}),
         Setting("2 v 5, dispersions 1:3", {"groups": (2, 5), "group_variance": (1, 3)}),
         Setting("4 pairs", {"groups": (4, 4), "paired": True}, "~ pair + group"),
-        Setting("4 v 4 in 2 batches", {"groups": (4, 4), "batches": 2}, "~ batch + group"),
         Setting("4 v 4, batch and age", {"groups": (4, 4), "batches": 2, "age_effect": 0.3}, "~ batch + age + group"),
         Setting("age of 8 samples", {"groups": (8,), "follow": "age"}, "~ age", "age"),
         Setting("3 groups of 3", {"groups": (3, 3, 3)}, "~ group"),
-        Setting("4 groups of 2", {"groups": (2, 2, 2, 2)}, "~ group"),
         Setting("3 v 3, RRBS", {"mode": "rrbs"}),
         Setting("3 v 3, 10x, CHH", {"mode": "chh", "depth": 10}),
     ]
