@@ -132,7 +132,7 @@ def _without_padding(xp: Ops, first: Value, stop: Value, sums: Any, unit: Value)
 def moved_edges(
     xp: Ops, first: Value, stop: Value, low: Value, high: Value, sums: Any, keys: Any, probe: Value, reach: Value
 ) -> tuple[Value, ...]:
-    """Each edge's posterior mean, for a step from no effect to the stretch's own; then the effect's direction.
+    """Each edge's posterior mean, for a step from no effect to the stretch's own; then that effect.
 
     The rows are the probes, which span `reach` times the stretch on either side of an edge.
     """
@@ -157,7 +157,7 @@ def moved_edges(
         chance = xp.exp(xp.maximum(belief - xp.greatest(belief), -40.0))
         return edge + outward * stride * xp.round(xp.total(chance * probe) / xp.total(chance))
 
-    return moved(first, -1.0, middle, low), moved(stop, 1.0, middle + 1.0, high), *direction
+    return moved(first, -1.0, middle, low), moved(stop, 1.0, middle + 1.0, high), *(size * part for part in direction)
 
 
 def zero_if_nan(xp: Ops, sign: Value, value: Value) -> Value:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.validation import hard_cases, models, papers, real, regions, simulated
+from benchmarks.validation import cohorts, hard_cases, models, papers, real, regions, simulated
 from benchmarks.validation.page import Tables, fill
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +19,7 @@ def main() -> None:
         "null": lambda: simulated.null_sites(options.docs / "images"),
         "power": simulated.power,
         "models": models.null_models,
+        "cohorts": cohorts.null_cohorts,
         "small": hard_cases.small_inputs,
         "depth": hard_cases.uneven_depth,
         "effects": hard_cases.effect_sizes,

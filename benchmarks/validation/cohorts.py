@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 import gpudss
-from benchmarks.validation.measures import Floats, inflation, p_values
 from benchmarks.validation.models import B_MINUS_A, SEEDS, SITES, _Study
 from benchmarks.validation.page import Tables, inflation_cell, table
+from tests.support.measures import Floats, inflation, p_values
 
 _LAST = np.arange(SITES) >= 0.8 * SITES  # the sites of a second contig
 
@@ -68,6 +68,5 @@ def _cells(run: Callable[[_Study, bool], gpudss.Result], remedy: bool) -> Iterat
 def null_cohorts() -> Tables:
     shares, regions = "Share of p under 0.05 / 0.001 / 0.00001, over nominal", "Studies with a region"
     header = "Study", shares, regions, "Shares without the remedy", "Studies without it"
-    return {
-        "cohorts": table(header, [[name, *_cells(run, True), *_cells(run, False)] for name, run in STUDIES.items()])
-    }
+    rows = [[name, *_cells(run, True), *_cells(run, False)] for name, run in STUDIES.items()]
+    return {"cohorts": table(header, rows)}

@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from gpudss.data.sites import Sites
 from gpudss.regions.scan import BINS, BINS_A_SCORE, Peaks, score_bins
 
-Floats, Indices = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 
+FOCAL_GAP, BLOCK_GAP = 20_000, 1_000_000  # bp without a site, or between tiles, that no region crosses
+STANDS_OUT = 2.0  # times a block's difference, which a focal change in the same direction must pass
 BLOCK_SITES, BLOCK_LENGTH = 512, 10_000  # a block has at least these
 FIRM = 0.05  # a peak with a larger q-value than this does not extend one with a smaller
 _MOST_Q, _ALWAYS_KEPT = 0.5, 10_000  # beyond the best so many, weaker regions are forgotten
@@ -63,19 +66,41 @@ def assembled(peaks: Peaks, null: Null, sites: Sites, gap: int) -> Found:
     return Found(regions, q).take(kept[np.argsort(regions.first[kept])])
 
 
-def with_blocks(narrow: Found, broad: Found, sites: Sites, gap: int) -> tuple[Found, Found]:
-    """Focal regions and blocks, from the regions of the scans of sites and of tiles, both in sites."""
+def with_blocks(peaks: Peaks, null: Null, broad: Found, sites: Sites) -> tuple[Found, Found]:
+    """Focal regions and blocks, from the peaks of the scan of sites and the regions of that of tiles, in sites."""
+    narrow = assembled(peaks, null, sites, FOCAL_GAP)
     long, broad = _is_long(narrow.regions, sites), broad.take(broad.q <= _MOST_Q)
     pieces = Peaks.joined([narrow.regions.take(long), broad.regions])
     order, q = np.lexsort((pieces.stop, pieces.first)), np.concatenate([narrow.q[long], broad.q])
     pieces, q, is_firm = pieces.take(order), q[order], q[order] <= FIRM
-    firm, starts = _merged(pieces.take(is_firm), sites, gap, _SLACK)
+    firm, starts = _merged(pieces.take(is_firm), sites, BLOCK_GAP, _SLACK)
     alone = ~is_firm & (_shared_sites(pieces.first, pieces.stop, firm.first, firm.stop) == 0)
-    weak, others = _merged(pieces.take(alone), sites, gap)
+    weak, others = _merged(pieces.take(alone), sites, BLOCK_GAP)
     least = [np.minimum.reduceat(q[which], at) for which, at in ((is_firm, starts), (alone, others))]
     blocks = Found(Peaks.joined([firm, weak]), np.concatenate(least))
     blocks = blocks.take(np.argsort(blocks.regions.first))
-    return narrow.take(~long), blocks.take(_is_long(blocks.regions, sites))
+    blocks = blocks.take(_is_long(blocks.regions, sites))
+    return _with_cores(narrow.take(~long), peaks, null, blocks.regions, sites), blocks
+
+
+def _with_cores(focal: Found, peaks: Peaks, null: Null, blocks: Peaks, sites: Sites) -> Found:
+    """Peaks that are much stronger than their block, in its direction, are taken out of the pieces that they joined."""
+    if not len(blocks.first):
+        return focal
+
+    def stands_out(each: Peaks) -> NDArray[np.bool_]:
+        block = blocks.take(np.maximum(blocks.first.searchsorted(each.stop) - 1, 0))
+        along = (each.effect * block.direction).sum(axis=0)
+        return np.asarray((block.first < each.stop) & (each.first < block.stop) & (along > STANDS_OUT * block.size))
+
+    apart = focal.regions.take(stands_out(focal.regions))
+    strong = peaks.take(stands_out(peaks) & (null.q_values(peaks.score) <= FIRM))
+    strong = strong.take(_shared_sites(strong.first, strong.stop, apart.first, apart.stop) == 0)
+    cores = _merged(strong.take(np.lexsort((strong.stop, strong.first))), sites, FOCAL_GAP)[0]
+    others = focal.take(_shared_sites(focal.regions.first, focal.regions.stop, cores.first, cores.stop) == 0)
+    regions = Peaks.joined([others.regions, cores])
+    q = np.r_[others.q, null.q_values(regions.score)[len(others.q) :]]
+    return Found(regions, q).take(np.argsort(regions.first))
 
 
 def _is_long(regions: Peaks, sites: Sites) -> NDArray[np.bool_]:
@@ -94,12 +119,12 @@ def _merged(peaks: Peaks, sites: Sites, gap: int, slack: float = 0.0) -> tuple[P
         sizes = np.maximum.reduceat(stop, starts) - first[starts]
         apart = first[starts[1:]] - stop[starts[1:] - 1] > slack * np.minimum(sizes[1:], sizes[:-1])
         starts = starts[np.r_[True, apart | ~near[starts[1:] - 1]]]
-    direction = np.add.reduceat(peaks.direction * (peaks.stop - first), starts, axis=1)
-    direction /= np.maximum(np.linalg.norm(direction, axis=0), 1e-9)
+    weights = peaks.stop - first
+    effect = np.add.reduceat(peaks.effect * weights, starts, axis=1) / np.add.reduceat(weights, starts)
     # Where opposite regions overlap, the earlier ends at the later's start.
     stop = np.minimum(np.maximum.reduceat(peaks.stop, starts), np.r_[first[starts[1:]], stop[-1]])
     regions, whole = (
-        Peaks(first[starts], stop, np.maximum.reduceat(peaks.score, starts), direction),
+        Peaks(first[starts], stop, np.maximum.reduceat(peaks.score, starts), effect),
         stop > first[starts],
     )
     return regions.take(whole), starts[whole]

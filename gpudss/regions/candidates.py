@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.data.table import Rows
-
-_STANDS_OUT = 2.0  # times a block's difference, which a focal change in the same direction must surely pass
+from gpudss.regions.assembly import STANDS_OUT
 
 
 def taken(found: Rows, index: NDArray[Any]) -> Rows:
@@ -41,5 +40,5 @@ def within_blocks(focal: Rows, blocks: Rows) -> tuple[NDArray[np.int64], NDArray
     block = taken(blocks, owner)
     owner[block["stop"] <= focal["first"]] = -1
     opposed = (focal["direction"] * block["direction"]).sum(axis=0) <= 0.5
-    stronger = size(focal) - np.nan_to_num(focal["margin"]) > _STANDS_OUT * size(block)
+    stronger = size(focal) - np.nan_to_num(focal["margin"]) > STANDS_OUT * size(block)
     return owner, (owner >= 0) & (opposed | stronger)

@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 HALO = 2 * kernels.LARGEST  # the units on either side that a window's fate and edges depend on
 LEAST_SCORE = 2.75
 BINS_A_SCORE, BINS = 128, 1280  # of the null's histogram
+_LEAST_PEAKS = 32  # fewer would not run as compiled code
 _UNIT = 2.0**-20
 
 
@@ -41,10 +42,18 @@ class Peaks(NamedTuple):
     first: NDArray[np.int64]
     stop: NDArray[np.int64]
     score: Floats
-    direction: Floats  # (tested columns, peaks), of unit length
+    effect: Floats  # (tested columns, peaks), on the scale of the fit
+
+    @property
+    def size(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.effect, axis=0))
+
+    @property
+    def direction(self) -> Floats:
+        return self.effect / np.maximum(self.size, 1e-9)
 
     def take(self, index: Any) -> "Peaks":
-        return Peaks(*(values[..., index] for values in self))
+        return Peaks(self.first[index], self.stop[index], self.score[index], self.effect[:, index])
 
     @staticmethod
     def joined(parts: "list[Peaks]") -> "Peaks":
@@ -89,12 +98,18 @@ class ScanWindows:
         numbers = nonzero(fused(kernels.above)(score, 0.0))
         place, score, crowd = map(to_host, described(numbers)[:3])
         mine = (place >= own.start) & (place < own.stop)
-        null, true = np.bincount(score_bins(score[mine]), crowd[mine], BINS), mine & (crowd == 0)
-        first, stop, *limits = described(beside(to_host(numbers)[true], numbers))[3:]
+        null, true = np.bincount(score_bins(score[mine]), crowd[mine], BINS).astype(float), mine & (crowd == 0)
+        found = np.zeros((1 + len(sums), 0))
+        if count := int(np.count_nonzero(true)):
+            padded = np.resize(to_host(numbers)[true], max(count, _LEAST_PEAKS))
+            found = self._edges(*described(beside(padded, numbers))[3:], sums=sums)[:, :count]
+        return Peaks(found[0].astype(np.int64), found[1].astype(np.int64), score[true], found[2:]), null
+
+    def _edges(self, first: Array, stop: Array, *limits: Array, sums: Sequence[Any]) -> Floats:
+        """The rows are each stretch's first unit, its stop, and its effect."""
         for reach in _REACHES:
-            first, stop, *direction = fused(kernels.moved_edges)(first, stop, *limits, sums, self._keys, _PROBES, reach)
-        first, stop, *direction = map(to_host, (first, stop, *direction))
-        return Peaks(first.astype(np.int64), stop.astype(np.int64), score[true], np.stack(direction)), null
+            first, stop, *effect = fused(kernels.moved_edges)(first, stop, *limits, sums, self._keys, _PROBES, reach)
+        return np.stack([to_host(values) for values in (first, stop, *effect)])
 
 
 def _peak_windows(numbers: Array, *, places: Array, scores: Array, windows: _Scored, tracts: Table) -> Any:

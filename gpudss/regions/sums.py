@@ -16,7 +16,8 @@ from gpudss.kernels.scan import zero_if_nan
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.engine import Engine
 
-Floats, Indices = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 # From a chunk and some (2, ranges) edges within it, on its device, to (rows, ranges) sums on the host.
 Summer = Callable[[Chunk, Array], Floats]
 

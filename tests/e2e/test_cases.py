@@ -1,22 +1,16 @@
 """Small inputs on which R's DSS goes wrong, and that both methods must get right."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpudss
+from tests.support.cases import AB, CASES, case
 from tests.support.runs import command
 
-CASES = Path(__file__).parents[1] / "fixtures" / "cases"
-AB = ("group", "A", "B")
 pytestmark = pytest.mark.parametrize("method", ["dss", "calibrated"])
-
-
-def case(name):
-    return gpudss.read_counts(CASES / name / "samples.tsv")
 
 
 def test_no_region_crosses_a_chromosome(method):

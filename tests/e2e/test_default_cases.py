@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpudss
-from tests.e2e.test_cases import AB, case
+from tests.support.cases import AB, case
 
 
 def places(regions):

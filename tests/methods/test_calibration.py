@@ -19,7 +19,9 @@ def assert_calibrated(p):
     assert (measures.inflation(p)[:2] <= measures.MOST_INFLATION[:2]).all()
 
 
-@pytest.mark.parametrize("name", NULLS)
+@pytest.mark.parametrize(
+    "name", [NULLS[1], *(pytest.param(name, marks=pytest.mark.slow) for name in NULLS[:1] + NULLS[2:])]
+)
 def test_null_sites_and_tiles_keep_their_error_rates(name):
     setting = SETTINGS[name]
     counts = setting.null(120_000)
@@ -27,6 +29,7 @@ def test_null_sites_and_tiles_keep_their_error_rates(name):
         assert_calibrated(measures.p_values(setting.test(counts, **options)))
 
 
+@pytest.mark.slow
 def test_given_regions_of_any_size_keep_their_error_rates():
     setting, random = SETTINGS["3 v 3"], np.random.default_rng(0)
     counts = setting.simulate(200_000, region_share=0, chromosomes=1).counts
@@ -45,12 +48,14 @@ def test_tiles_of_one_site_are_unsmoothed_sites(backend):
     np.testing.assert_allclose(tiles[columns], sites[columns], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_small_inputs_keep_their_error_rates():
     setting = SETTINGS["3 v 3"]
     results = (setting.test(setting.null(100, draw=draw), relabel=False) for draw in range(200))
     assert_calibrated(np.concatenate([measures.p_values(result) for result in results]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("span", SPANS)
 def test_uneven_depth_at_low_methylation_is_no_difference(span):
     setting = Setting("uneven", {"mode": "chh", "depth": 30})
@@ -60,6 +65,7 @@ def test_uneven_depth_at_low_methylation_is_no_difference(span):
     assert gpudss.call_dmr(result).empty
 
 
+@pytest.mark.slow
 def test_large_groups_of_uneven_depth_do_not_differ():
     setting = Setting("uneven", {"groups": (40, 40), "depth": 30})
     result = setting.test(thinned(setting.null(40_000), 1 / 6))
@@ -67,7 +73,7 @@ def test_large_groups_of_uneven_depth_do_not_differ():
     assert gpudss.call_dmr(result).empty
 
 
-@pytest.mark.parametrize("span", SPANS)
+@pytest.mark.parametrize("span", [500, pytest.param(0, marks=pytest.mark.slow)])
 def test_sites_are_ranked_well_and_regions_found(span):
     setting = SETTINGS["3 v 3"]
     simulation = setting.simulate(200_000)
@@ -76,7 +82,7 @@ def test_sites_are_ranked_well_and_regions_found(span):
     assert 100 * (shares[0] - shares[1]) >= measures.LEAST_GAIN[span]
     found, false = region_recovery(simulation.regions, gpudss.call_dmr(ours))
     assert false <= measures.MOST_FALSE
-    assert found >= measures.LEAST_FOUND or not span
+    assert found >= measures.LEAST_FOUND
 
 
 def test_the_dss_method_fails_the_same_check():

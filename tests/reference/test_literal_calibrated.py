@@ -1,58 +1,84 @@
-"""The calibrated method against its literal reference."""
+"""The calibrated method's reads, priors and scan against literal references. test_literal_model.py has the fit."""
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import gpudss
-from gpudss.design.hypotheses import hypothesis
-from gpudss.design.relabel import relabel
+from gpudss.backend.arrays import to_host
+from gpudss.methods.calibrated.prior import f_quantile, fit_prior
+from gpudss.methods.calibrated.reads import Features, Weigher, sides
+from gpudss.regions.assembly import Null
+from gpudss.regions.scan import BINS, ScanWindows, score_bins
+from gpudss.runtime.chunk import Chunk
+from gpudss.stats.smoothing import Windows
 from tests.support import literal
 from tests.support import literal_calibrated as reference
 
-CLOSE = {"rtol": 1e-4, "atol": 1e-5}  # the dispersion is searched for, and scores come from a table
-RULES = [
-    {"fdr": 0.05, "delta": 0, "min_len": 50, "min_cg": 3, "dis_merge": 100},
-    {"fdr": 1, "delta": 0.25, "min_len": 200, "min_cg": 5, "dis_merge": 2000},
-    {"fdr": 1, "delta": 0, "min_len": 0, "min_cg": 3, "dis_merge": 0},
-]
-CASES = {
-    "1 v 1": ({"groups": (1, 1), "depth": 40, "effect": (0.6, 0.9)}, "~group", "group"),
-    "2 v 3, unequal": ({"groups": (2, 3), "group_variance": (4, 1), "sites": 500}, "~group", "group"),
-    "sparse": ({"sites": 300, "depth": 8, "missing": 0.4, "mode": "rrbs", "effect": (0.7, 0.9)}, "~group", "group"),
-    "pairs": ({"groups": (4, 4), "paired": True}, "~pair+group", "group"),
-    "age": ({"groups": (7,), "follow": "age", "batches": 2}, "~batch+age", "age"),
-    "three levels": ({"groups": (3, 2, 3)}, "~group", "group"),
-}
+GROUPS = (0, 1), (2, 3, 4)
+
+
+@pytest.fixture(scope="module")
+def study():
+    counts = gpudss.simulate(sites=450, groups=(2, 3), missing=0.4, mode="rrbs", chromosomes=2, seed=1).counts
+    where = counts.positions()
+    return counts, list(map(literal.Site, where.chr, where.pos, counts.methylated.tolist(), counts.total.tolist()))
 
 
 @pytest.mark.parametrize("span", [0, 500])
-@pytest.mark.parametrize("case", CASES)
-def test_sites_and_regions_agree(case, span):
-    scenario, formula, term = CASES[case]
-    counts = gpudss.simulate(**{"sites": 150, "region_share": 0.3, "effect": (0.3, 0.7), "seed": 1} | scenario).counts
-    fit = gpudss.dml_fit(counts, formula, span=span, chunk_sites=64)
-    result, design, asked = fit.test(term=term, permutations=3), fit.design.matrix, hypothesis(fit.design, term=term)
+def test_reads_agree(study, span, backend):
+    (counts, sites), weigher = study, Weigher(sides(5, GROUPS))
+    keys, cells = backend.put(counts.sites.keys(0, len(sites))), map(backend.put, counts.cells.read(0, len(sites)))
+    terms, _ = weigher.terms(Chunk(keys, slice(0, len(sites)), 0, dict(zip("xn", cells, strict=True))))
+    weighed = [reference.weighed(site, GROUPS) for site in sites]
+    if span:
+        edges, weighed = Windows(keys, span).edges, reference.steadied(sites, GROUPS)
+        terms = terms.steadied(keys).running().over(edges[0, :], edges[1, :])
+    reads = weigher.reads(terms, keys, smoothed=bool(span))
+    expected = [reference.unit_reads([weighed[k] for k in near]) for near in literal.windows(sites, span // 2)]
+    for ours, theirs in zip(reads[:3], zip(*expected, strict=True), strict=True):
+        np.testing.assert_allclose(to_host(ours).T, theirs, atol=1e-6)
 
-    where = counts.positions()
-    sites = list(map(literal.Site, where.chr, where.pos, counts.methylated.tolist(), counts.total.tolist()))
-    tested = reference.levels(sites, design, span)
-    weights = reference.sample_weights(tested, design)
-    prior = reference.variance_prior(tested, design, weights, span)
-    np.testing.assert_allclose(result.info["priors"]["weights"], weights, **CLOSE)
-    np.testing.assert_allclose(result.info["priors"]["s0"] + result.info["priors"]["d0"], prior, **CLOSE)
 
-    expected, *relabelled = (
-        reference.site_test(tested, matrix, question.contrast, question.profiles, weights, prior, span)
-        for matrix, question in [(design, asked), *relabel(fit.design, asked, count=3, seed=0).cases]
-    )
-    ours = result.to_frame().dropna(subset="stat")
-    assert list(ours.chr) == list(expected.chr)
-    for column in expected.columns.drop(["chr", "window"]):
-        np.testing.assert_allclose(ours[column], expected[column], **CLOSE, err_msg=column)
+def test_windows_and_peaks_agree(study, backend):
+    (counts, sites), random = study, np.random.default_rng(0)
+    size, expected = len(sites), reference.scan_windows(sites, 2000)
+    windows = ScanWindows(backend.put(counts.sites.keys(0, size)), counts.sites.offsets, 2000)
+    edges = enumerate(zip(to_host(windows.first), to_host(windows.stop), strict=True))
+    assert [(place, a, b) for place, (a, b) in edges if b > a] == [window[:3] for window in expected]
 
-    for rules in RULES:
-        found = gpudss.call_dmr(result, **rules).sort_values(["chr", "start"])
-        wanted = reference.regions(expected, relabelled, **rules)
-        assert found[["chr", "start", "end"]].to_numpy().tolist() == wanted.drop(columns="qval").to_numpy().tolist()
-        np.testing.assert_allclose(found.qval, wanted.qval.to_numpy(float), **CLOSE)
-    assert len(wanted), "the loosest rules must leave something to compare"
+    score, winner = np.zeros(size), random.choice([-2.0, -1.0, 1.0, 2.0, 3.0], size)
+    score[[window.place for window in expected]] = 2.5 + random.permutation(len(expected)) / 256
+    scored = [backend.put(values) for values in (score, winner, np.full(size, 2.0))]
+    even = backend.put(np.full((1, size), 0.1)), backend.put(np.ones(size))
+    found, null = windows.peaks(scored, even, slice(0, size))
+    places = np.array([window.place for window in reference.peaks(expected, score, winner)])
+    true = np.abs(winner[places]) == 1
+    assert 10 < true.sum() < len(places) - 10
+    np.testing.assert_array_equal(found.score, score[places[true]])
+    np.testing.assert_array_equal(null, 2 * np.bincount(score_bins(score[places[~true]]), minlength=BINS))
+
+
+@pytest.mark.parametrize("relabellings", [0, 2, 50])
+def test_q_values_agree(relabellings):
+    random = np.random.default_rng(relabellings)
+    scores, null = (np.round(128 * (2.75 + random.exponential(tail, 40))) / 128 for tail in (0.9, 0.3))
+    ours = Null(np.bincount(score_bins(null), minlength=BINS), relabellings, 5000).q_values(scores)
+    np.testing.assert_allclose(ours, reference.q_values(scores, null, relabellings, 5000))
+
+
+@pytest.mark.parametrize("df", [1, 2, 9, 200])
+def test_quantiles_of_f_have_two_digits(df):
+    others = np.array([2, 4.5, 30, 1000])
+    for chance in 0.5, 0.95, 0.99:
+        np.testing.assert_allclose(f_quantile(df, others, chance), stats.f.ppf(chance, df, others), rtol=0.01)
+
+
+def test_a_known_prior_is_recovered():
+    random, units, slopes = np.random.default_rng(0), 30_000, np.array([0.4, 0.5, -0.3, 0.8])
+    features = Features(*random.uniform([[-3], [1], [3], [-1]], [[-0.7], [4], [4], [1]], (4, units)))
+    scale, df = np.exp(0.2 + slopes @ features), random.choice([3.0, 4.0, 4.0], units)
+    prior = fit_prior(features, df * scale * random.f(df, 7), df, np.ones(units))
+    np.testing.assert_allclose(prior.slopes, slopes, atol=0.05)
+    np.testing.assert_allclose(prior.at(features)[0], scale, rtol=0.1)
+    assert prior.df == pytest.approx(7, rel=0.1)

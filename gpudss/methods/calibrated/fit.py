@@ -19,9 +19,10 @@ from gpudss.methods._fit import NO_RANK, Estimate, Findings, Fit
 from gpudss.methods.calibrated.cohort import Adjustment, adjust
 from gpudss.methods.calibrated.model import Model, Question, Response
 from gpudss.methods.calibrated.reads import TERMS, Sums, Terms, Weigher, sides, support, support_groups
-from gpudss.methods.calibrated.search import FOCAL_GAP, Scanner, Search
+from gpudss.methods.calibrated.search import Scanner, Search
 from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, fitted_priors, prepared
 from gpudss.options.testing import PERMUTATIONS, SEED, Fitting, Relabelling
+from gpudss.regions.assembly import FOCAL_GAP
 from gpudss.regions.scan import HALO
 from gpudss.regions.sums import batched_totals
 from gpudss.runtime.chunk import Chunk, Outcome

@@ -47,12 +47,15 @@ class Prior:
 def fixed_prior(*, single_sites: bool) -> Prior:
     """Where nothing is replicated: read sampling, and the usual scatter from site to site."""
     return (
-        Prior(-0.6, 8.0) if single_sites else Prior(-0.62, 20.0, Features(level=0.0, sites=0.0, depth=0.3, scatter=0.0))
+        Prior(-0.6, 8.0) if single_sites else Prior(-0.7, 20.0, Features(level=0.0, sites=0.0, depth=0.3, scatter=0.0))
     )
 
 
-def fit_prior(features: Features, residual: Floats, df: Floats, share: Floats) -> Prior:
-    """From surveyed units' residual sums. `share` is the part of an independent unit that each is."""
+def fit_prior(features: Features, residual: Floats, df: Floats, share: Floats, *, cautious: bool = False) -> Prior:
+    """From surveyed units' residual sums. `share` is the part of an independent unit that each is.
+
+    A `cautious` tail is heavier by one standard error of its estimate.
+    """
     rarer = (np.exp(features.level) - kernels.LEVEL_OFFSET) * np.exp(features.sites + features.depth)
     telling = (df > 0) & (rarer >= _LEAST_READS)
     used = np.flatnonzero(telling if share @ telling >= _ENOUGH_WINDOWS else df > 0)
@@ -63,7 +66,8 @@ def fit_prior(features: Features, residual: Floats, df: Floats, share: Floats) -
         scale = np.median(residual[alike]) / usual / f_quantile(usual, _CAUTIOUS_DF, 0.5) if alike.any() else 1.0
         return Prior(float(np.log(max(scale, 1.0))), _CAUTIOUS_DF)
     slopes = _trend(x, residual, df, share, _TREND_DF)
-    median, top = np.maximum(np.quantile((residual / df / np.exp(slopes @ x))[alike], [0.5, 0.99]), 1e-9)
+    far = min(0.99 + cautious * (0.01 / windows) ** 0.5, 0.995)
+    median, top = np.maximum(np.quantile((residual / df / np.exp(slopes @ x))[alike], [0.5, far]), 1e-9)
     spreads = np.log(f_quantile(usual, _DFS, 0.99) / f_quantile(usual, _DFS, 0.5))
     prior_df = min(np.exp(np.interp(-np.log(top / median), -spreads, np.log(_DFS))), _MOST_DF * windows**0.5)
     return Prior(float(np.log(median / f_quantile(usual, prior_df, 0.5))), float(prior_df), tuple(slopes.tolist()))

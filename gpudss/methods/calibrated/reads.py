@@ -97,7 +97,8 @@ class Reads(NamedTuple):
         def taken(values: Any) -> Any:
             return values[..., index] if np.ndim(values) else values
 
-        return Reads(*map(taken, self[:4]), Features(*map(taken, self.features)), taken(self.sex_linked))
+        y, m, load, alone = map(taken, self[:4])
+        return Reads(y, m, load, alone, Features(*map(taken, self.features)), taken(self.sex_linked))
 
 
 @dataclass(frozen=True)

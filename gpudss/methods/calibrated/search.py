@@ -10,25 +10,24 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, beside, to_host
 from gpudss.backend.scans import range_sums
-from gpudss.data.sites import Sites
 from gpudss.data.table import Rows
 from gpudss.kernels.reads import NEIGHBOURS
 from gpudss.methods.calibrated.model import Model, Question
 from gpudss.methods.calibrated.prior import f_quantile
 from gpudss.methods.calibrated.reads import TERMS, Reads, Sums, Terms, Weigher, support
 from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, prepared
-from gpudss.regions.assembly import FIRM, Found, Null, assembled, with_blocks
+from gpudss.regions.assembly import BLOCK_GAP, FIRM, Found, Null, assembled, with_blocks
 from gpudss.regions.candidates import concatenated, taken, within_blocks
 from gpudss.regions.scan import BINS, HALO, Peaks, ScanWindows
 from gpudss.regions.sums import batched_totals
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.engine import Engine
 
-Floats, Indices = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 _Marks = Callable[[Reads], Rows]
 
 TILE = 64  # sites
-FOCAL_GAP, BLOCK_GAP = 20_000, 1_000_000  # bp without a site, or between tiles, that no region crosses
 
 
 class Scanned(NamedTuple):
@@ -102,9 +101,8 @@ class Search:
         """The state of `ScanCaller`. `marks` gives any further columns, from the regions' reads."""
         engine = self._engine
         with engine.timed("regions"):
-            narrow = self._assembled(self._scanned, engine.sites, tested, FOCAL_GAP)
             broad, block_priors = self._broad()
-            focal, blocks = with_blocks(narrow, broad, engine.sites, BLOCK_GAP)
+            focal, blocks = with_blocks(*self._gathered(self._scanned, tested), broad, engine.sites)
         fit = partial(self._fitted, groups=groups, marks=marks)
         parts = [fit(focal.take(at), sums, self._scanner.priors.windows) for at, sums in self._totals(focal.regions)]
         small = concatenated(parts) | {"block": np.zeros(len(focal.q), np.bool_)}
@@ -127,10 +125,10 @@ class Search:
         rows = Terms.rows(engine.samples) + engine.samples
         return batched_totals(engine, partial(_region_sums, weigher=self._scanner.weigher), rows, edges, NEIGHBOURS)
 
-    def _assembled(self, parts: Sequence[Scanned], units: Sites, windows: int, gap: int) -> Found:
+    def _gathered(self, parts: Sequence[Scanned], windows: int) -> tuple[Peaks, Null]:
         histogram = sum((part.null for part in parts), np.zeros(BINS))
         null = Null(histogram, self._scanner.question.relabellings, windows)
-        return assembled(Peaks.joined([part.peaks for part in parts]), null, units, gap)
+        return Peaks.joined([part.peaks for part in parts]), null
 
     def _broad(self) -> tuple[Found, Priors]:
         """The regions of the scan of tiles, in sites, and its windows' priors."""
@@ -143,7 +141,7 @@ class Search:
         _, parts = Engine(tiles, None, 0, execution).run(
             "blocks", scanner.scan_tiles, width=scanner.width, halo=HALO, reads={TERMS: self._tiles}, counts=False
         )
-        regions, q = self._assembled(parts, tiles, len(tiles), BLOCK_GAP)
+        regions, q = assembled(*self._gathered(parts, len(tiles)), tiles, BLOCK_GAP)
         return Found(regions._replace(first=first[regions.first], stop=stop[regions.stop - 1]), q), priors.windows
 
     def _fitted(

@@ -73,7 +73,8 @@ class Survey:
         return Surveyed(self._weigher.reads(self._terms, self._keys, smoothed=False), np.ones(len(self._keys)))
 
     def site_windows(self, span: int) -> Surveyed:
-        return self._windows(*Windows(self._keys, span).edges, 1.0) if span else self.single_units()
+        edges = Windows(self._keys, span).edges
+        return self.single_units() if edges is None else self._windows(edges[0], edges[1], 1.0)
 
     def scan_windows(self, gap: int) -> Surveyed:
         windows = ScanWindows(self._keys, self._origins, gap)
@@ -95,15 +96,18 @@ def _spare_samples(model: Model) -> int:
     return int(samples - columns)
 
 
-def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False, scatter: bool = False) -> Priors:
-    """The `scatter` sharpens the ranking of windows, but makes the far tail of p-values too light for a table."""
+def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False, ranking: bool = False) -> Priors:
+    """The scatter sharpens the `ranking` of windows, but makes the far tail too light for p-values."""
     fixed, features = fixed_prior(single_sites=single_sites), units.reads.features
     if not any(model.replicated):
         return [fixed] * len(model.replicated)
-    if not scatter:
+    if not ranking:
         features = features._replace(scatter=np.zeros_like(features.level))
     residuals = zip(model.residuals(model.response(units.reads)), model.replicated, strict=True)
-    return [fit_prior(features, *residual, units.share) if replicated else fixed for residual, replicated in residuals]
+    return [
+        fit_prior(features, *residual, units.share, cautious=not ranking) if replicated else fixed
+        for residual, replicated in residuals
+    ]
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,7 @@ class ScanPriors:
     def _replicated(
         cls, units: Surveyed, model: Model, question: Question, edges: Sequence[tuple[float, float]]
     ) -> "ScanPriors":
-        priors = fitted_priors(model, units, scatter=True)
+        priors = fitted_priors(model, units, ranking=True)
         return cls(priors, edges, inflation=_inflation(model, question, priors, units))
 
 
@@ -171,7 +175,7 @@ def _inflation(model: Model, question: Question, priors: Priors, units: Surveyed
         return None
     reads = units.reads.take(np.flatnonzero(units.reads.features.sites < np.log(_SMALL_WINDOW + 0.5)))
     response, at = prepared(model, priors, reads)
-    df = sum(df for _, df in model.residuals(response))
+    df = np.sum([df for _, df in model.residuals(response)], axis=0)
     if np.count_nonzero(df) < _ENOUGH_WINDOWS:
         return None
     usual = f_quantile(question.tested, priors[0].df + df.max(), 0.5)
