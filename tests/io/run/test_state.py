@@ -171,7 +171,9 @@ def test_regions_on_format_1_come_from_its_counts_and_leave_its_site_table(tmp_p
     found, sites = pd.read_csv(run / "dmrs.tsv", sep="\t"), pd.read_parquet(run / "sites.parquet")
     inside = sites["pos"].between(found["start"][0], found["end"][0]) & (sites["chr"] == found["chr"][0])
     assert found.pop("areaStat")[0] == pytest.approx(sites["stat"][inside].sum(), rel=1e-5)
-    pd.testing.assert_frame_equal(found, six_digits(expected.drop(columns="areaStat")), check_dtype=False)
+    tables = found, six_digits(expected.drop(columns="areaStat"))  # the area also orders rows of one q-value
+    in_order = (table.sort_values(["chr", "start", "end"], ignore_index=True) for table in tables)
+    pd.testing.assert_frame_equal(*in_order, check_dtype=False)
     assert (run / "sites.parquet").read_bytes() == (FIXTURES / "run_v1" / "sites.parquet").read_bytes()
     assert (record_of(run)["format_version"], record_of(run)["files"]) == (2, sorted(contents(run)))
 
