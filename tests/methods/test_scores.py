@@ -26,7 +26,7 @@ def scores(device, tested, wald, df):
     return to_host(fused(normal_score, most=tested)(wald, tested, df))
 
 
-@pytest.mark.parametrize("tested", [1, 2, 5, 40])
+@pytest.mark.parametrize("tested", [1, 2, *(pytest.param(k, marks=pytest.mark.slow) for k in (5, 40))])
 def test_scores_hold_far_into_the_tail(backend, tested):
     walds = np.concatenate([np.geomspace(1e-2, 1e12, 29), tested + np.sqrt(tested) * np.linspace(0, 12, 25)])
     wald, df = (grid.ravel() for grid in np.meshgrid(walds, DFS))
