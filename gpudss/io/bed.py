@@ -98,7 +98,8 @@ def _past_titles(path: _Path, lines: Lines) -> tuple[str, Lines]:
 def _check_title(path: _Path, number: int, line: str, delimiter: str, first: list[str]) -> None:
     """Refuse a line above the `first` region that is a damaged region, or that names other columns than BED's."""
     fields = filled(split_fields(line, delimiter))
-    numeric = delimiter != " " and " " not in fields[0] and any(map(NUMBER.fullmatch, fields[1:3]))
+    one_word = re.fullmatch(r"(?i)chr\S+|\d+|[XY]" if delimiter == " " else r"\S*", fields[0])
+    numeric = one_word and any(re.match(r"[-+]?\d", field) for field in fields[1:3])
     if (numeric and fields[:3] != ["0", "1", "2"]) or re.match(rf"\s*{re.escape(first[0])}(\s|[:,;]|$)", line):
         raise _no_region(path, number, line)
     starts = [place for place, name in enumerate(fields) if plain_name(name).endswith("start")]

@@ -66,6 +66,8 @@ def test_a_bad_bed_row(tmp_path, row, message):
     [
         ("chr2\tfive\tsix\n" + BED, "line 1: .* is not a region"),
         ("Title\nchr7\t5\n" + BED, "line 2: .* is not a region"),
+        ("7;1 200;25 000\n2;5;900\n", "line 1: .* is not a region"),
+        ("chr7 5\nchr2 5 900\n", "line 1: .* is not a region"),
         ("chr1:5-9\nchr1:20-30\n", "has no regions; it begins 'chr1:5-9'"),
         ("chr1\t1 200\t25 000\n", "has no regions"),
         (BED + "chr1\t1 200\t25 000\n", "line 3: .* is not a region"),
