@@ -11,27 +11,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-from isal import igzip
+import polars as pl
 
-from gpudss.io.tables import Encoder
+from gpudss.io.tables import write_table
+from gpudss.io.text import TextFile
 from gpudss.runtime.resources import usable_cores
-from gpudss.runtime.threads import threaded_map
 
 _ROWS = 1 << 15
 
 
 def parse(path):
-    types = {"f0": pa.binary()} | dict.fromkeys(("f1", "f4", "f5"), pa.uint32())
-    with igzip.open(path) as file:
-        batches = pyarrow.csv.open_csv(
-            file,
-            pyarrow.csv.ReadOptions(use_threads=False, autogenerate_column_names=True),
-            pyarrow.csv.ParseOptions(delimiter="\t"),
-            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
-        )
-        return sum(map(len, batches))
+    schema = {name: pl.UInt32 if name in "pmu" else pl.String for name in "cpesmu"}
+    for block in TextFile(path).blocks():
+        pl.scan_csv(block, separator="\t", has_header=False, schema=schema, quote_char=None).select(*"cpmu").collect()
 
 
 def main(sheet, sites, out):
@@ -41,9 +33,8 @@ def main(sheet, sites, out):
     block = {"chr": np.zeros(_ROWS, np.int32), "pos": rng.integers(1, 10**8, _ROWS)}
     block |= {f"value{k}": rng.random(_ROWS) for k in range(7)}
     block |= {f"count{k}": rng.integers(0, most, _ROWS) for k, most in enumerate((100, 100, 4, 4))}
-    encode = Encoder(out.name, ["chr1"])
-    with out.open("wb") as file:
-        file.writelines(threaded_map(lambda _: encode(block, header=False), range(0, sites, _ROWS), usable_cores()))
+    out.unlink(missing_ok=True)
+    write_table(out, lambda _: block, range(0, sites, _ROWS), ["chr1"], threads=usable_cores())
 
 
 if __name__ == "__main__":

@@ -35,7 +35,6 @@ requirements:
     - plotly >=6
     - polars >=1.30
     - psutil >=6
-    - pyarrow >=19.0.1
     - rdata >=1.1,<1.2
     - rich >=13
     - scipy >=1.14

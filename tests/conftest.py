@@ -23,6 +23,15 @@ def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="Fail, rather than skip, the tests that need a GPU.")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """The whole suite runs on every core, unless -n is given. Benchmarks, chosen files and the GPU tests do not."""
+    whole = config.args_source is config.ArgsSource.TESTPATHS and config.option.markexpr != "gpu"
+    if whole and not hasattr(config, "workerinput") and getattr(config.option, "numprocesses", 0) is None:
+        config.option.numprocesses, config.option.dist = "auto", "loadgroup"
+    return (yield)
+
+
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # workers and commands inherit one compile cache, which is not the user's
         cache = os.environ["GPUDSS_CACHE_DIR"] = tempfile.mkdtemp(prefix="gpudss-test-cache-")

@@ -21,7 +21,6 @@ from gpudss.report.reported import Reported, tested_rows
 
 if TYPE_CHECKING:
     import pandas as pd
-    import pyarrow as pa
 
 PROMOTER = (2000, 500)  # bp before and after a gene's first base
 BACKGROUND_GAP = 1000
@@ -38,7 +37,7 @@ def require_bioframe() -> None:
 
 
 def annotate(
-    regions: "pa.Table | pd.DataFrame",
+    regions: "pd.DataFrame",
     genes: Genes | str | PathLike[str],
     *,
     chromosomes: Iterable[str] | None = None,
