@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio
+from gpudss.methods.calibrated.prior import f_quantile
 from gpudss.methods.calibrated.projection import Parts, Projection
 
 _LEAST_DF, MOST_FACTORS, _LEAST_WINDOWS = 4, 10, 200
@@ -95,13 +96,11 @@ def _verdicts(model: Projection, scores: Floats, corrected: Floats, strength: Fl
     `strength` is the root mean square change in level for a unit of score. Each factor is judged twice, since a few odd
     samples must not hide the others' difference.
     """
-    from scipy import special
-
     real, large = np.zeros((2, len(strength)), bool)
     for given, whole in (scores, corrected), (model.without_outliers(scores), model.without_outliers(corrected)):
         size = strength * np.ptp(model.tested @ (model.tested.T @ given), axis=0)
         large |= (size >= _LARGE) & (model.odds(whole) >= 1)
-        real |= special.fdtrc(model.columns, model.df, model.odds(given) * model.df / model.columns) < _BEYOND_CHANCE
+        real |= model.odds(given) * model.df / model.columns > f_quantile(model.columns, model.df, 1 - _BEYOND_CHANCE)
     return real | large, large
 
 
@@ -165,13 +164,11 @@ def _robust_fit(effect: Floats, terms: Floats) -> tuple[Floats, float]:
 
 def _differs_throughout(parts: Parts, directions: Floats, imbalance: Floats, model: Projection) -> bool:
     """Whether even the median window differs by far more than chance, once some factors are adjusted for."""
-    from scipy import special
-
     loadings, tested, df = directions.T @ parts.residual, len(parts.effect), model.df - directions.shape[1]
     left = parts.effect - imbalance @ loadings
     spread = np.ptp(model.tested @ left / model.gain, axis=0) * parts.slope
     effect = np.square(left).mean(0) / (1 + np.square(imbalance).sum() / tested)
     variance = np.square(parts.residual - directions @ loadings).sum(0) / df
     times = _GENOME_WIDE_ALONE if model.tests_one_sample else _GENOME_WIDE
-    beyond_chance = effect > times**2 * special.fdtri(tested, df, 0.5) * variance
+    beyond_chance = effect > times**2 * f_quantile(tested, df, 0.5) * variance
     return bool(beyond_chance.mean() > 0.5 + 1 / np.sqrt(len(effect)) and np.median(spread) >= _SLIGHT)
