@@ -37,8 +37,8 @@ class Null:
         by_chance = self.windows * _TAILS
         if self.relabellings:
             # Bonferroni's bound lets one strong region stand alone where relabellings are few. A region at the
-            # threshold counts as half a discovery and half a relabelled peak, so a lone one needs twice the evidence.
-            relabelled = (0.5 + np.cumsum(self.histogram[::-1])[::-1]) / self.relabellings
+            # threshold counts as half a discovery, so a lone one needs twice the evidence.
+            relabelled = (1 + np.cumsum(self.histogram[::-1])[::-1]) / self.relabellings
             q = np.minimum(relabelled, by_chance * found) / (found - 0.5)
         else:
             q = 0.5 * by_chance / found  # windows overlap by half

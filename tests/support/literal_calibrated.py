@@ -86,6 +86,6 @@ def q_values(scores, null, relabellings, windows):
         found, chance = sum(score >= least for score in scores), windows * math.erfc(least / math.sqrt(2))
         if not relabellings:
             return chance / 2 / found
-        return min((0.5 + sum(score >= least for score in null)) / relabellings, chance * found) / (found - 0.5)
+        return min((1 + sum(score >= least for score in null)) / relabellings, chance * found) / (found - 0.5)
 
     return [min(1, *(false_share(least) for least in scores if least <= score)) for score in scores]
