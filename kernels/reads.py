@@ -68,7 +68,11 @@ def methylated(xp: Ops, excess: Value, m: Value, pooled: Value) -> Value:
     return clip(xp, excess + m * (pooled / xp.maximum(xp.total(m), _TINY)), 0.0, m)
 
 
-def unit_reads(xp: Ops, terms: Any) -> tuple[Value, ...]:
+def extent(xp: Ops, keys: Any, first: Value, stop: Value) -> Value:
+    return xp.maximum(keys.difference(first, stop - 1.0), 0.0)
+
+
+def unit_reads(xp: Ops, terms: Any, length: Value) -> tuple[Value, ...]:
     """Each sample's methylated and total reads, the load, 1 / sites, and the features of the variance prior."""
     excess, m, depth = terms.excess, terms.m, xp.maximum(xp.total(terms.m), _TINY)
     level, sites = clip(xp, terms.y / depth, 0.0, 1.0), xp.maximum(terms.sites, 1.0)
@@ -76,7 +80,8 @@ def unit_reads(xp: Ops, terms: Any) -> tuple[Value, ...]:
     between, used = _spread(xp, excess, m)
     scatter = xp.maximum(terms.squares - between, 0.0) / (level * (1.0 - level) + 0.005)
     scatter = (scatter + 1.0) / (xp.maximum(terms.df - used, 0.0) + 2.0)
-    features = xp.minimum(level, 1.0 - level) + LEVEL_OFFSET, sites, (depth + 1.0) / sites, scatter + 0.02
+    folded = xp.minimum(level, 1.0 - level) + LEVEL_OFFSET
+    features = folded, sites, (depth + 1.0) / sites, scatter + 0.02, length + 100.0
     return methylated(xp, excess, m, terms.y), m, terms.load, 1.0 / sites, *map(xp.log, features)
 
 

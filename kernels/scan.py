@@ -74,7 +74,7 @@ def _surplus(sums: Any, direction: list[Value], level: Value, first: Value, stop
     return sum(part * moment for part, moment in zip(direction, moments, strict=True)) - level * precision
 
 
-def even_score(xp: Ops, place: Value, windows: Any, sums: Any, begin: Value, end: Value) -> Value:
+def even_score(xp: Ops, place: Value, windows: Any, sums: Any, breadth: Value, begin: Value, end: Value) -> Value:
     """A window's score, or 0 where one of its parts (the rows) lacks the true labels' effect, or has most of it.
 
     Such a window would otherwise hide the smaller ones that fit, or join two regions.
@@ -90,7 +90,8 @@ def even_score(xp: Ops, place: Value, windows: Any, sums: Any, begin: Value, end
     core = (_CORE * part - rest) / xp.sqrt(_CORE**2 / precision + 1.0 / others)
     worst = xp.greatest(xp.maximum(lack, core)) * xp.sqrt(kept)
     uneven = (worst > _UNEVEN) & (stop - first > 8.0) & (xp.abs(windows.winner[place]) == 1.0)
-    return xp.where(uneven, 0.0, xp.round(windows.score[place] * _STEPS) / _STEPS)
+    score = xp.sqrt(windows.score[place] * windows.score[place] + breadth * xp.log((stop - first) / 8.0))
+    return xp.where(uneven, 0.0, xp.round(score * _STEPS) / _STEPS)
 
 
 def unbeaten(

@@ -78,19 +78,22 @@ class ScanWindows:
         self._tracts = Table(nonzero(fused(kernels.starts_tract)(self._keys, Counting(size + 1), gap)))
         self.first, self.stop = fused(kernels.window_edges)(Counting(size), self._origins, self._tracts)
 
-    def peaks(self, scored: Sequence[Array], effects: tuple[Array, Array], own: slice) -> tuple[Peaks, Floats]:
+    def peaks(
+        self, scored: Sequence[Array], effects: tuple[Array, Array], own: slice, breadth: float = 0.0
+    ) -> tuple[Peaks, Floats]:
         """The true labels' peaks among the windows `own`, and the histogram of the relabellings' peaks.
 
         `scored` holds each window's best score over all labellings; a number that tells the labellings and directions
         apart, and is 1 or -1 for the true labels; and how many relabellings are about as strong as that best, for which
-        its peak then counts. `effects` are the single units' (columns, units) effects and their variances.
+        its peak then counts. `effects` are the single units' (columns, units) effects and their variances. `breadth`
+        times the log of a window's size is added to its squared score, since small windows are the more numerous.
         """
         weighted = fused(kernels.weighted_effects)(Stack(effects[0]), effects[1])
         sums = [running_sums(values, unit=_UNIT) for values in weighted]
         windows = _Scored(*map(Table, (self.first, self.stop, *scored)))
         is_candidate = fused(kernels.above)(scored[0], LEAST_SCORE)
         places, rank = nonzero(is_candidate), running_sums(is_candidate, unit=1.0)
-        score = fused(kernels.even_score)(places, windows, sums, *_PARTS)
+        score = fused(kernels.even_score)(places, windows, sums, breadth, *_PARTS)
         for rivals in _NO_LARGER, _LARGER:  # in this order, a large window that has lost hides no small one
             score = fused(kernels.unbeaten)(places, score, Table(score), rank, windows, self._origins, *rivals)
 

@@ -75,8 +75,8 @@ def test_quantiles_of_f_have_two_digits(df):
 
 
 def test_a_known_prior_is_recovered():
-    random, units, slopes = np.random.default_rng(0), 30_000, np.array([0.4, 0.5, -0.3, 0.8])
-    features = Features(*random.uniform([[-3], [1], [3], [-1]], [[-0.7], [4], [4], [1]], (4, units)))
+    random, units, slopes = np.random.default_rng(0), 30_000, np.array([0.4, 0.5, -0.3, 0.8, 0.0])
+    features = Features(*random.uniform([[-3], [1], [3], [-1], [0]], [[-0.7], [4], [6], [1], [3]], (5, units)))
     scale, df = np.exp(0.2 + slopes @ features), random.choice([3.0, 4.0, 4.0], units)
     prior = fit_prior(features, df * scale * random.f(df, 7), df, np.ones(units))
     np.testing.assert_allclose(prior.slopes, slopes, atol=0.05)

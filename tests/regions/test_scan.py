@@ -96,7 +96,7 @@ def test_a_term_of_three_levels_has_regions_without_an_interval():
 
 
 def test_small_differences_are_left_out_and_counted(caplog):
-    counts = planted(changes=[(1000, 1030, 0.3), (3000, 3100, 0.043)], depth=2000, noise=0.01)
+    counts = planted("AB" * 12, [(1000, 1030, 0.3), (3000, 3100, 0.035)], depth=200, noise=0.03)
     result = gpudss.dml_test(counts, compare=BA)
     assert (len(gpudss.call_dmr(result)), len(gpudss.call_dmr(result, delta=0))) == (1, 2)
     assert "--delta 0 would add 1." in caplog.text

@@ -51,10 +51,10 @@ class _Table:
         if self.span:
             edges: Array = Windows(chunk.keys, self.span, chunk.own).edges
             stop = fused(kernels.stop_if_read)(edges[0, :], edges[1, :], has_reads[chunk.own])
-            own = (sums or terms.steadied(chunk.keys).running()).over(edges[0, :], stop)
+            sums = sums or terms.steadied(chunk.keys).running()
+            reads = self.weigher.window_reads(sums, chunk.keys, edges[0, :], stop, chunk.own)
         else:
-            own = terms.take(chunk.own)
-        reads = self.weigher.reads(own, chunk.keys[chunk.own], smoothed=bool(self.span))
+            reads = self.weigher.reads(terms.take(chunk.own), chunk.keys[chunk.own], smoothed=False)
         return prepared(self.model, self.priors, reads)
 
 

@@ -22,7 +22,7 @@ _STEPS, _RIDGE = 6, 2.0
 _TREND_DF, _BULK_TREND_DF = 8.0, 1.5  # the tails that trends are fitted with; true effects lie in the bulk's
 _BULK_DF = 60.0
 # Steeper trends in the bulk come from true regions that have levels or sizes to themselves.
-_BULK_SLOPES = Features(0.0, 0.0, -1.0, 0.0), Features(level=0.9, sites=0.7, depth=1.0, scatter=1.5)
+_BULK_SLOPES = Features(0.0, 0.0, -1.0, 0.0, 0.0), Features(level=0.9, sites=0.7, depth=1.0, scatter=1.5, length=0.0)
 _LEAST_READS = 2.0  # of the rarer kind, without which a unit says little of its variance
 
 
@@ -47,7 +47,9 @@ class Prior:
 def fixed_prior(*, single_sites: bool) -> Prior:
     """Where nothing is replicated: read sampling, and the usual scatter from site to site."""
     return (
-        Prior(-0.6, 8.0) if single_sites else Prior(-0.7, 20.0, Features(level=0.0, sites=0.0, depth=0.3, scatter=0.0))
+        Prior(-0.6, 8.0)
+        if single_sites
+        else Prior(-0.7, 20.0, Features(level=0.0, sites=0.0, depth=0.3, scatter=0.0, length=0.0))
     )
 
 

@@ -79,6 +79,11 @@ class Features(NamedTuple):
     sites: Array
     depth: Array  # weighted reads a site
     scatter: Array  # of the samples' levels from site to site
+    length: Array  # in bp
+
+    def only(self, *names: str) -> "Features":
+        """On the host, with the others at 0."""
+        return Features(*(values * (name in names) for name, values in zip(self._fields, self, strict=True)))
 
 
 class Reads(NamedTuple):
@@ -121,15 +126,20 @@ class Weigher:
         *terms, has_reads = fused(kernels.site_terms)(chunk["x"], chunk["n"], self.sides, lift, left_out)
         return Terms(*terms), has_reads
 
-    def reads(self, terms: Terms, keys: Array, *, smoothed: bool) -> Reads:
+    def reads(self, terms: Terms, keys: Array, *, smoothed: bool, length: Any = 0.0) -> Reads:
         """`keys` tell the units' chromosomes."""
-        y, m, load, alone, *features = fused(kernels.unit_reads)(terms)
+        y, m, load, alone, *features = fused(kernels.unit_reads)(terms, length)
         return Reads(y, m, load, 0.0 if smoothed else alone, Features(*features), self._on_sex_chromosomes(keys))
+
+    def window_reads(self, sums: Sums, keys: Array, first: Array, stop: Array, own: slice = slice(None)) -> Reads:
+        """Of one window for each of the units `own`."""
+        length = deferred(kernels.extent)(Table(keys), first, stop)
+        return self.reads(sums.over(first, stop), keys[own], smoothed=True, length=length)
 
     def plain_reads(self, terms: Terms, keys: Array) -> Reads:
         """Without features, and with no array of their own: for a prior that is the same at every unit."""
         y = deferred(kernels.methylated)(terms.excess, terms.m, terms.y)
-        return Reads(y, terms.m, terms.load, 0.0, Features(0.0, 0.0, 0.0, 0.0), self._on_sex_chromosomes(keys))
+        return Reads(y, terms.m, terms.load, 0.0, Features(0.0, 0.0, 0.0, 0.0, 0.0), self._on_sex_chromosomes(keys))
 
     def _on_sex_chromosomes(self, keys: Array) -> Array:
         if not len(self.sex_linked):

@@ -54,14 +54,14 @@ class Scanner:
         keys, start = chunk.keys, chunk.start - chunk.own.start
         first, last = self.offsets.searchsorted([start, start + keys.shape[0]], side="right")
         windows = ScanWindows(keys, self.offsets[first - 1 : last] - start, self.gap)
-        reads = self.weigher.reads(sums.over(windows.first, windows.stop), keys, smoothed=True)
+        reads = self.weigher.window_reads(sums, keys, windows.first, windows.stop)
         scored = self.question.scan(
             *prepared(self.model, self.priors.windows, reads),
             inflation=self.priors.inflation,
             floor=self.priors.least_error,
         )
         effects = self.question.effect(self.model.response(self.weigher.plain_reads(terms, keys)), self.priors.edges)
-        peaks, null = windows.peaks(scored, effects, chunk.own)
+        peaks, null = windows.peaks(scored, effects, chunk.own, self.priors.breadth)
         return Scanned(peaks._replace(first=peaks.first + start, stop=peaks.stop + start), null)
 
     def tiles(self, chunk: Chunk, sums: Sums) -> Floats:
@@ -150,7 +150,8 @@ class Search:
         """Candidates, with levels from their own sites."""
         scanner, (regions, q), samples = self._scanner, found, self._engine.samples
         terms = Terms.unstacked(totals[:-samples])
-        reads = scanner.weigher.reads(terms, self._engine.sites.keys_at(regions.first), smoothed=True)
+        first, last = map(self._engine.sites.keys_at, (regions.first, regions.stop - 1))
+        reads = scanner.weigher.reads(terms, first, smoothed=True, length=last - first)
         columns = scanner.weigher.converted(scanner.question.columns(*prepared(scanner.model, priors, reads), df=True))
         error = columns.get("diff.se", np.nan)  # a test of several columns has none
         counted = {"sites": terms.sites} | support(totals[-samples:].astype(np.int64), groups)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +24,12 @@ Priors = Sequence[Prior]  # one for each of a model's variances
 
 _CELLS, _UNITS = 1 << 19, (1 << 13, 1 << 15)  # with more samples the priors matter less
 _RANGE = 512
+_ALWAYS = "level", "sites", "depth"  # the features of every prior
 _KNOWN = 1.0, 1e9  # a prior that leaves a variance as the reads give it
 _EDGE_DF = 50.0
 _SMALL_WINDOW, _ENOUGH_WINDOWS = 8, 1000
 _WEIGHED_DF, _INFLATED_DF = 3, 6  # samples are weighed from the first of these, and labellings scaled up to the second
-# The least standard errors, on the arcsine scale: with replicates, against the bulk of windows, and with neither.
+# Least standard errors, on the arcsine scale: with few replicates, against the bulk of windows, and with neither.
 _LEAST_ERROR, _BULK_ERROR, _LONE_ERROR = 0.03, 0.05, 0.08
 _LARGE_EFFECT, _WIDESPREAD = 0.6, 0.18  # two people differ by this much in a smaller share of windows than this
 _REAL_EXCESS, _MOST_INFLATION = 1.25, 3.0
@@ -81,7 +83,7 @@ class Survey:
         return self._windows(windows.first, windows.stop, 2.0)
 
     def _windows(self, first: Array, stop: Array, stride: float) -> Surveyed:
-        reads = self._weigher.reads(self._sums.over(first, stop), self._keys, smoothed=True)
+        reads = self._weigher.window_reads(self._sums, self._keys, first, stop)
         return Surveyed(reads, stride / np.maximum(stop - first, stride))
 
     def weighed(self, model: Model, units: Surveyed) -> Model:
@@ -96,25 +98,22 @@ def _spare_samples(model: Model) -> int:
     return int(samples - columns)
 
 
-def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False, ranking: bool = False) -> Priors:
-    """The scatter sharpens the `ranking` of windows, but makes the far tail too light for p-values."""
-    fixed, features = fixed_prior(single_sites=single_sites), units.reads.features
+def fitted_priors(model: Model, units: Surveyed, *, single_sites: bool = False, more: Sequence[str] = ()) -> Priors:
+    """`more` features sharpen the scan's ranking of windows, but make the far tail too light for p-values."""
+    fixed, features = fixed_prior(single_sites=single_sites), units.reads.features.only(*_ALWAYS, *more)
     if not any(model.replicated):
         return [fixed] * len(model.replicated)
-    if not ranking:
-        features = features._replace(scatter=np.zeros_like(features.level))
     residuals = zip(model.residuals(model.response(units.reads)), model.replicated, strict=True)
-    return [
-        fit_prior(features, *residual, units.share, cautious=not ranking) if replicated else fixed
-        for residual, replicated in residuals
-    ]
+    fit = partial(fit_prior, features, share=units.share, cautious=not more)
+    return [fit(*residual) if replicated else fixed for residual, replicated in residuals]
 
 
 @dataclass(frozen=True)
 class ScanPriors:
     windows: Priors
     edges: Sequence[tuple[float, float]]  # the scale and degrees of freedom of a single unit's variances
-    least_error: float = _LEAST_ERROR
+    least_error: float
+    breadth: float = 0.0  # what a window's size adds to its score
     inflation: Floats | None = None  # of each labelling's statistics
     widespread: bool = False  # whether unreplicated samples differ in too many windows for those to be a null
 
@@ -129,7 +128,7 @@ class ScanPriors:
         effects, variance = _squared_effects(model, question, units)
         sure = variance < (_LARGE_EFFECT / 4) ** 2
         widespread = np.count_nonzero(effects[sure] > _LARGE_EFFECT**2) > _WIDESPREAD * np.count_nonzero(sure)
-        bulk = None if widespread else fit_bulk(units.reads.features, effects / variance, units.share, question.tested)
+        bulk = None if widespread else _bulk(units, effects / variance, question)
         if bulk is None:
             return cls(fitted_priors(model, units), edges, _LONE_ERROR, widespread=bool(widespread))
         return cls([bulk] * variances, edges, _BULK_ERROR)
@@ -145,15 +144,22 @@ class ScanPriors:
             (float(np.mean(np.r_[1.0, np.divide(*_squared_effects(model, question, tiles))])), _EDGE_DF)
         ] * variances
         squares = np.divide(*_squared_effects(model, question, units))
-        bulk = None if self.widespread else fit_bulk(units.reads.features, squares, units.share, question.tested)
+        bulk = None if self.widespread else _bulk(units, squares, question)
         return ScanPriors(fitted_priors(model, units) if bulk is None else [bulk] * variances, edges, _LONE_ERROR)
 
     @classmethod
     def _replicated(
         cls, units: Surveyed, model: Model, question: Question, edges: Sequence[tuple[float, float]]
     ) -> "ScanPriors":
-        priors = fitted_priors(model, units, ranking=True)
-        return cls(priors, edges, inflation=_inflation(model, question, priors, units))
+        # Between two people and two, differences that no replicate shows are broad, so breadth must earn nothing.
+        enough = _spare_samples(model) >= _WEIGHED_DF
+        priors = fitted_priors(model, units, more=("scatter", "length") if enough else ("scatter",))
+        error = _LEAST_ERROR * min(2 / _spare_samples(model) ** 0.5, 1.0)  # a large cohort can be sure of less
+        return cls(priors, edges, error, float(enough), _inflation(model, question, priors, units))
+
+
+def _bulk(units: Surveyed, squares: Floats, question: Question) -> Prior | None:
+    return fit_bulk(units.reads.features.only(*_ALWAYS, "scatter"), squares, units.share, question.tested)
 
 
 def _usual(variances: Floats) -> float:
