@@ -17,7 +17,7 @@ from gpudss.errors import DeviceError, InputError
 log = logging.getLogger(__name__)
 
 # The seconds that `auto` goes by. Only the CPU's are measured; docs/dev/gpu.md says where the others come from.
-_CPU_CELL, _GPU_CELL = 7e-8, 1.5e-9  # to test one site of one sample, on one core or on a card
+_CPU_CELL, _GPU_CELL = 1e-7, 1.5e-9  # to test one site of one sample, on one core or on a card
 _THREAD_POWER = 0.85  # the CPU's speed grows as this power of its threads
 _CUDA_START, _CUDA_COMPILING = 1.0, 6.0
 INSTALL_ADVICE = (
