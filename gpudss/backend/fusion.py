@@ -59,7 +59,7 @@ def _gathered(call: Call) -> Array:
 
 
 def _suits_a_loop(call: Call) -> bool:
-    if call.sites < native.MOST_LANES or not call.rows or not native.should_compile(call.rows * call.sites):
+    if not call.rows or not native.should_compile(call.rows * call.sites):
         return False
     return all(
         0 < value.shape[-1] < 2**31 for value, role in zip(call.values, call.roles, strict=True) if role == "table"

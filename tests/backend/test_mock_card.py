@@ -1,6 +1,7 @@
 """What only the mock can show: which cards start, planted faults, and the counts of traffic and modules."""
 
 import contextlib
+import itertools
 import logging
 import subprocess
 import sys
@@ -231,13 +232,13 @@ def test_launches_and_waits_grow_with_chunks_not_sites_or_chromosomes(machine, m
 
 @pytest.mark.gpu
 def test_nvidias_compiler_accepts_a_form_of_each_kernel_that_has_run(machine):
-    from tests.support.cuda_mock.compiler import machine_code
+    from cupy.cuda import compiler
 
     for name in ("dss two groups", "calibrated term"):
         jobs.check(name, device="cuda")
-    own = list({name: source for source, name in machine.sources.items() if name.startswith("gpudss_")}.values())
+    own = {name: source for source, name in machine.sources.items() if name.startswith("gpudss_")}
     assert len(own) > 20
-    for k, source in enumerate(own):
-        assert machine_code(source, "sm_75" if k % 2 else "sm_90")
-    with pytest.raises(RuntimeError, match="planted"):
-        machine_code(own[0].replace("const double", "const planted"), "sm_90")
+    for source, architecture in zip(own.values(), itertools.cycle(["75", "90"])):
+        assert compiler.compile_using_nvrtc(source, machine.options[source], architecture)[0]
+    with pytest.raises(compiler.CompileException, match="planted"):
+        compiler.compile_using_nvrtc(source.replace("const double", "const planted"), machine.options[source], "90")

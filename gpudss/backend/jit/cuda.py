@@ -81,7 +81,7 @@ class Launcher:
         body = "\n".join(line for stage in program.stages(keeps_rows=False) for line in self._stage(stage))
         name = f"gpudss_{program.name}"  # without the prefix, a name such as `cost` could clash with one of CUDA's
         source = _PREAMBLE + _KERNEL.format(name=name, parameters=", ".join(parameters), body=body)
-        self._kernel = cupy.RawKernel(source, name, ("--std=c++17",))
+        self._kernel = cupy.RawKernel(source, name)
 
     def __call__(self, call: Call) -> list[Any]:
         import cupy

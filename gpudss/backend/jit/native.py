@@ -65,20 +65,25 @@ class Loop:
         self._pack = struct.Struct(f"{3 + len(program.outputs)}q{words}").pack
 
     def __call__(self, call: Call) -> list[Any]:
+        sites = max(call.sites, MOST_LANES) if call.sites else 0  # too few are made up with copies of the last
+        outputs = [np.empty((call.rows, sites)[not out.by_row :], out.dtype) for out in self.program.outputs]
+        if not sites:
+            return outputs
         scratch = np.empty(self._scratch.floats(call.rows) + 8)
-        outputs = [np.empty((call.rows, call.sites)[not out.by_row :], out.dtype) for out in self.program.outputs]
-        words: list[Any] = [call.rows, call.sites, (address(scratch) + 63) & -64, *map(address, outputs)]
+        words: list[Any] = [call.rows, sites, (address(scratch) + 63) & -64, *map(address, outputs)]
         for k, (value, argument) in enumerate(zip(call.values, self.program.arguments, strict=True)):
             if argument.role == "number":
                 words.append(value)
                 continue
+            if argument.varies & SITE and sites > call.sites:
+                value = call.values[k] = value.take(np.arange(sites), axis=-1, mode="clip")
             if (argument.varies & SITE or argument.role == "table") and value.strides[-1] != value.itemsize:
                 value = call.values[k] = np.ascontiguousarray(value)  # the call keeps the copy alive
-            between_rows = value.strides[-2] if value.ndim > 1 and value.shape[-2] > 1 else 0
-            between_members = value.strides[0] if argument.members else 0
-            words += address(value), between_members, between_rows, value.shape[-1] if value.ndim else 1
+            shape, strides = value.shape or (1,), value.strides
+            between_rows = strides[-2] if len(shape) > 1 and shape[-2] > 1 else 0
+            words += address(value), strides[0] if argument.members else 0, between_rows, shape[-1]
         self._function(self._pack(*words))
-        return outputs
+        return outputs if sites == call.sites else [output[..., : call.sites].copy() for output in outputs]
 
 
 def loop(program: Program) -> Loop | None:

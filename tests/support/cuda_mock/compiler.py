@@ -61,19 +61,3 @@ class Kernel:
 
     def run(self, parameters, blocks, threads):
         self._run_grid(self._entry, ctypes.c_void_p(parameters), blocks, threads, self._together)
-
-
-def machine_code(source, architecture):
-    """What NVIDIA's own compiler, which needs no card, makes of a source. It has CuPy's headers and options."""
-    from cupy_backends.cuda.libs import nvrtc
-
-    folders = [_CUPY, *(_CUPY / "cupy" / "_cccl" / name for name in ("cub", "thrust", "libcudacxx"))]
-    options = [f"-arch={architecture}", "-ftz=true", "--std=c++17", "--device-as-default-execution-space"]
-    program = nvrtc.createProgram(source, "kernel.cu", [], [])
-    try:
-        nvrtc.compileProgram(program, [*options, *(f"-I{folder}" for folder in folders)])
-        return nvrtc.getCUBIN(program)
-    except nvrtc.NVRTCError as error:
-        raise RuntimeError(nvrtc.getProgramLog(program)) from error
-    finally:
-        nvrtc.destroyProgram(program)

@@ -29,6 +29,7 @@ class Machine:
     def __init__(self, cards, memory):
         self.cards, self.memory, self.sources, self.started = cards, memory, {}, set()
         self._blocks, self._modules, self._kernels = {}, [None], [None]  # a handle is a place in a list, and never 0
+        self.options = {}  # for each source, what CuPy would tell its compiler
         self._thread, self._lock = threading.local(), threading.RLock()
         self.reset()
 
@@ -212,7 +213,8 @@ def install(cards=1, memory=80 * 10**9):
     import cupy
     from cupy.cuda import compiler, cub, function, thrust
 
-    def unbuilt(source, *_, **__):
+    def unbuilt(source, options=(), *_, **__):
+        machine.options[source] = (*cupy._core.core.add_cupy_include_dirs(options), "-ftz=true")
         module = function.Module()
         module.load(source.encode())
         return module
