@@ -43,7 +43,7 @@ def serial_seconds(machine: driver.Machine, run: Callable[[], Any]) -> float:
 
 def count(options: argparse.Namespace) -> int:
     machine = driver.install()
-    logging.getLogger("gpudss").setLevel(logging.WARNING)
+    logging.getLogger("gpudss").setLevel(logging.ERROR)
     run, counts = analysis(options.method, options.design), simulated(options.sites, options.samples)
     run(counts)
     tally, modules = machine.counts.copy(), collections.Counter(machine.sources.values())

@@ -74,8 +74,9 @@ class _Check:
     """The CPU's answer for a few sites, which a thread works out while the GPU does the chunk that holds them."""
 
     def __init__(self, function: Callable[[Chunk], Outcome], chunks: Sequence[Chunk], device: CudaDevice) -> None:
-        self._function, self._on_host, self._device = function, each_array(function, to_host), device
+        self._function, self._device = function, device
         self._first, self._others = _moved(chunks[0], ORACLE), chunks[1:]
+        device.wait()  # the thread may read the function's arrays on a stream of its own
         pool = ThreadPoolExecutor(1)
         self._answer = pool.submit(self._on_cpu, self._first)
         pool.shutdown(wait=False)
@@ -91,7 +92,7 @@ class _Check:
 
     def _on_cpu(self, chunk: Chunk) -> Outcome:
         with ORACLE.active():
-            outcome: Outcome = self._on_host(chunk)
+            outcome: Outcome = each_array(self._function, to_host)(chunk)
         return outcome
 
     def _difference(self, chunk: Chunk, expected: Outcome, piece: Piece) -> float:

@@ -186,6 +186,7 @@ class Full(ArrayApiDevice):
         return super().empty(shape, dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MAIN_JOBS)
 def test_what_a_device_cannot_hold_stays_on_the_host(strict, name):
     jobs.check(name, device=Full(sample=strict.sample))
@@ -204,6 +205,7 @@ def run_out_above(sites, monkeypatch):
     return refused
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MAIN_JOBS)
 def test_running_out_of_memory_within_a_chunk_halves_it(strict, monkeypatch, name):
     refused = run_out_above(900, monkeypatch)

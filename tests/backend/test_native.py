@@ -115,6 +115,7 @@ def compiles(cache, factor=3, **environment):
     return bool(done.stdout)
 
 
+@pytest.mark.slow
 def test_cached_code_is_used_unless_it_is_damaged_or_another_kernels(tmp_path):
     assert compiles(tmp_path, NUMBA_OPT="0", NUMBA_DISABLE_JIT="1")  # another compiler's settings change nothing
     assert not compiles(tmp_path)
