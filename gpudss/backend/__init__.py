@@ -1,1 +1,1 @@
-"""Namespaces, devices, transfers and fusion. The only package that imports Numba or CuPy."""
+"""Namespaces, devices, transfers and fusion. The only package that imports llvmlite or CuPy."""

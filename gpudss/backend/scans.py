@@ -147,21 +147,6 @@ def _place_of(xp: Any, before: Any, number: Any) -> Any:
     return xp.astype(before.count_below(number + 1.0) - 1.0, "int64")
 
 
-def _bin_counts(xp: Any, rising: Any, bins: Any) -> Any:
-    return xp.astype(rising.count_below(bins + 1.0) - rising.count_below(bins), "int64")
-
-
-def histogram(bins: Array, size: int) -> Array:
-    """How many of `bins` lie in each of 0 to 1, 1 to 2 and so on up to `size`. Others, and NaN, are not counted.
-
-    A GPU sorts them all, so leave out beforehand most of what does not count.
-    """
-    flat = namespace(bins).reshape(bins, (-1,))
-    if isinstance(flat, np.ndarray):
-        return np.bincount(flat[(flat >= 0) & (flat < size)].astype(np.int64), minlength=size)
-    return fused(_bin_counts)(Table(sort(as_float(flat))), Counting(size))  # a sort puts NaN last
-
-
 def _least_within(xp: Any, values: Any, site: Any, step: Any) -> Any:
     near = [values[site + k * step] for k in range(4)]
     return xp.minimum(xp.minimum(near[0], near[1]), xp.minimum(near[2], near[3]))

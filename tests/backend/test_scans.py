@@ -90,9 +90,7 @@ def test_with_a_unit_a_ranges_sum_is_the_same_whatever_comes_before(backend):
     np.testing.assert_allclose(whole[:, 0], values[:, 2_000:2_009].sum(axis=1), atol=1e-14)
 
 
-@given(st.lists(st.sampled_from([-1.0, -0.5, 0.0, 0.5, 3.0, 9.0, 9.9, 10.0, np.nan]), max_size=40))
-def test_histogram_and_nonzero(backend, numbers):
-    bins = np.array([numbers, numbers])
-    wanted = [2 * sum(k <= number < k + 1 for number in numbers) for k in range(10)]
-    np.testing.assert_array_equal(to_host(scans.histogram(backend.put(bins), 10)), wanted, strict=True)
-    np.testing.assert_array_equal(to_host(scans.nonzero(backend.put(bins > 1))), np.flatnonzero(bins > 1))
+@given(st.lists(st.booleans(), max_size=40))
+def test_nonzero(backend, truths):
+    mask = np.array([truths, truths[::-1]], np.bool_)
+    np.testing.assert_array_equal(to_host(scans.nonzero(backend.put(mask))), np.flatnonzero(mask), strict=True)

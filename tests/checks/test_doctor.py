@@ -43,7 +43,7 @@ def test_a_slightly_wrong_kernel_and_one_that_raises_fail_their_stages(capsys, m
     run = native.Loop.__call__
 
     def faulty(loop, call):
-        if loop.program.name == "smoothed_variance":
+        if loop.program.name == "bounded_wald":
             raise RuntimeError("planted")
         outputs = run(loop, call)
         return [output * (1 + 1e-8) for output in outputs] if loop.program.name == "dss_test" else outputs

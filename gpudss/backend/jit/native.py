@@ -79,8 +79,8 @@ class Loop:
                 value = call.values[k] = value.take(np.arange(sites), axis=-1, mode="clip")
             if (argument.varies & SITE or argument.role == "table") and value.strides[-1] != value.itemsize:
                 value = call.values[k] = np.ascontiguousarray(value)  # the call keeps the copy alive
-            shape, strides = value.shape or (1,), value.strides
-            between_rows = strides[-2] if len(shape) > 1 and shape[-2] > 1 else 0
+            shape, strides = (1, 1, *value.shape), value.strides
+            between_rows = strides[-2] if shape[-2] > 1 else 0
             words += address(value), strides[0] if argument.members else 0, between_rows, shape[-1]
         self._function(self._pack(*words))
         return outputs if sites == call.sites else [output[..., : call.sites].copy() for output in outputs]

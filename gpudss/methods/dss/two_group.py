@@ -120,7 +120,7 @@ class TwoGroups:
         kept = chunk.where(chunk["kept"])
         xp, own, windows = namespace(kept.keys), kept.own, _Windows(kept.keys, self.span, kept.own)
         sums = [fused(kernels.group_reads)(*_counts(kept, rows)) for rows in self.groups]
-        levels = [self._level(g, *map(windows.sum, sums[g]), windows, means[g]) for g in (0, 1)]
+        levels = [self._level(g, windows.sum(x), windows.sum(n), windows, means[g]) for g, (x, n) in enumerate(sums)]
         reads = [total[own] for _, total in sums]
         if self.equal_disp:
             sample = np.zeros((sum(self.sizes), 1))  # gives the kernel its rows
