@@ -161,7 +161,8 @@ class CalibratedFit(Fit):
     def _scanner(self, table: _Table, survey: Survey, question: Question) -> Scanner:
         with self.engine.timed("prior"):
             priors = ScanPriors.of_sites(survey, table.model, question, FOCAL_GAP)
-        return Scanner(table.weigher, table.model, question, priors, self.engine.sites.offsets, FOCAL_GAP)
+            edge_model = survey.for_edges(table.model)
+        return Scanner(table.weigher, table.model, edge_model, question, priors, self.engine.sites.offsets, FOCAL_GAP)
 
 
 def _summed_terms(chunk: Chunk, edges: Array, *, weigher: Weigher) -> NDArray[np.float64]:

@@ -41,6 +41,7 @@ class Scanner:
 
     weigher: Weigher
     model: Model
+    edge_model: Model
     question: Question
     priors: ScanPriors
     offsets: Indices  # of the chromosomes
@@ -60,7 +61,8 @@ class Scanner:
             inflation=self.priors.inflation,
             floor=self.priors.least_error,
         )
-        effects = self.question.effect(self.model.response(self.weigher.plain_reads(terms, keys)), self.priors.edges)
+        singles = self.edge_model.response(self.weigher.plain_reads(terms, keys))
+        effects = self.question.effect(singles, self.priors.edges)
         peaks, null = windows.peaks(scored, effects, chunk.own, self.priors.breadth)
         return Scanned(peaks._replace(first=peaks.first + start, stop=peaks.stop + start), null)
 

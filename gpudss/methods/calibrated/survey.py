@@ -1,5 +1,6 @@
 """What is learnt from an even sample of the units before any is tested: sample weights and variance priors."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +13,11 @@ from gpudss.backend.arrays import Array, to_host
 from gpudss.checks.excerpt import even_ranges, read_ranges
 from gpudss.data.sites import Sites
 from gpudss.data.storage import Cells
+from gpudss.design.model import Design
 from gpudss.methods.calibrated.model import Model, Question, Response
 from gpudss.methods.calibrated.prior import Prior, f_quantile, fit_bulk, fit_prior, fixed_prior
 from gpudss.methods.calibrated.reads import TERMS, Reads, Weigher
+from gpudss.regions.assembly import FOCAL_GAP
 from gpudss.regions.scan import ScanWindows
 from gpudss.runtime.chunk import Chunk
 from gpudss.stats.smoothing import Windows
@@ -92,6 +95,19 @@ class Survey:
             return model
         return model.weighed(units.reads.take(self._order), units.share[self._order])
 
+    def for_edges(self, model: Model) -> Model:
+        """With too few samples for weights, one that is unlike all the rest still counts for less in placing edges.
+
+        It would lift the background around every region. Its test keeps it whole, or few relabellings would be left.
+        """
+        samples = model.design.samples
+        if not 0 < _spare_samples(model) < _WEIGHED_DF:
+            return model
+        units = self.scan_windows(FOCAL_GAP)
+        unlabelled, weighed = Model(Design(np.ones((len(samples), 1)), samples, ("mean",))), copy.copy(model)
+        weighed.precisions = unlabelled.weighed(units.reads.take(self._order), units.share[self._order]).precisions
+        return weighed
+
 
 def _spare_samples(model: Model) -> int:
     samples, columns = model.design.matrix.shape
@@ -140,10 +156,8 @@ class ScanPriors:
             residuals = model.residuals(model.response(tiles.reads))
             edges = [(_usual(squares[df > 0] / df[df > 0]), _EDGE_DF) for squares, df in residuals]
             return self._replicated(units, model, question, edges)
-        edges = [
-            (float(np.mean(np.r_[1.0, np.divide(*_squared_effects(model, question, tiles))])), _EDGE_DF)
-        ] * variances
-        squares = np.divide(*_squared_effects(model, question, units))
+        single, squares = (np.divide(*_squared_effects(model, question, each)) for each in (tiles, units))
+        edges = [(float(np.mean(np.r_[1.0, single])), _EDGE_DF)] * variances
         bulk = None if self.widespread else _bulk(units, squares, question)
         return ScanPriors(fitted_priors(model, units) if bulk is None else [bulk] * variances, edges, _LONE_ERROR)
 
