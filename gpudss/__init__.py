@@ -6,7 +6,7 @@ Each name is imported when it is first used, so importing the package is quick a
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "methods._fit": ("Fit",),

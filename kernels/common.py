@@ -43,12 +43,12 @@ def chance_within(xp: Ops, diff: Value, se: Value, delta: Value) -> Value:
     return 0.5 * (xp.erfc((size - delta) * scale) - xp.erfc((size + delta) * scale))
 
 
-SMALLEST_ROUNDED = 1e-17  # the powers of ten that smaller numbers need are not exact
+def six_digits(xp: Ops, value: Value) -> tuple[Value, Value]:
+    """The value rounded to six significant digits, or to a whole number if it has more before the point.
 
-
-def six_digits(xp: Ops, value: Value) -> Value:
-    """The value rounded to six significant digits, or to a whole number if it has more before the point."""
+    Also whether it is too small for that, because the power of ten that it needs is not exact.
+    """
     size, scale = xp.abs(value), 1.0
     for power in (1e16, 1e8, 1e4, 1e2, 1e1):
         scale = xp.where(size * (scale * power) < 1e6, scale * power, scale)
-    return xp.round(value * scale) / scale
+    return xp.round(value * scale) / scale, (size < 1e-17) & (size > 0.0)

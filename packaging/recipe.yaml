@@ -1,7 +1,7 @@
 # A conda package of this checkout. See README.md here.
 package:
   name: gpudss
-  version: "0.1.0"
+  version: "0.2.0"
 
 source:
   path: ..

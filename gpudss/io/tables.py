@@ -4,19 +4,24 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from gpudss.backend.fusion import fused
+from gpudss.backend.jit import native
 from gpudss.data.table import Rows
-from gpudss.kernels.common import SMALLEST_ROUNDED, six_digits
+from gpudss.kernels.common import six_digits
 from gpudss.runtime.threads import threaded_map
+
+if TYPE_CHECKING:
+    import polars as pl
 
 SITE_FORMATS = "tsv", "tsv.gz", "parquet", "none"
 FORMULA_START = r"^(?=[=+\-@\t\r].)"  # what a spreadsheet would run
+_TEXT: dict[str, Any] = {"separator": "\t", "null_value": "NA"}
+_COMPILE_FROM_ROWS = 50_000
 _Piece = TypeVar("_Piece")
 
 
@@ -34,13 +39,14 @@ def write_table(
 
     Text has six significant digits, and Parquet full precision. `suffix` chooses the format, if not the path's own.
     """
-    suffix = path.suffix if suffix is None else suffix
-    names, as_text, count = pl.Series(chromosomes, dtype=pl.String), suffix != ".parquet", 0
+    import polars as pl
+
+    suffix, names, count = path.suffix if suffix is None else suffix, pl.Series(chromosomes, dtype=pl.String), 0
 
     def encode(numbered: tuple[int, _Piece]) -> tuple[int, Any]:
         rows = rows_of(numbered[1])
-        frame = pl.DataFrame([_series(name, values, names, as_text) for name, values in rows.items()])
-        return len(frame), _text(frame, header and not numbered[0], suffix == ".gz") if as_text else frame
+        frame = pl.DataFrame([_series(name, values, names, suffix != ".parquet") for name, values in rows.items()])
+        return len(frame), _gzipped(frame, header and not numbered[0]) if suffix == ".gz" else frame
 
     def encoded() -> Iterator[Any]:
         nonlocal count
@@ -49,14 +55,18 @@ def write_table(
             yield part
 
     with path.open("ab") as file:
-        if as_text:
+        if suffix == ".gz":
             file.writelines(encoded())
+        elif suffix == ".parquet":
+            _stream(encoded(), lambda table: table.sink_parquet(file, compression="lz4"))
         else:
-            _write_parquet(encoded(), file)
+            _stream(encoded(), lambda table: table.sink_csv(file, include_header=header, **_TEXT))
     return count
 
 
-def _series(name: str, values: NDArray[Any], chromosomes: pl.Series, as_text: bool) -> pl.Series:
+def _series(name: str, values: NDArray[Any], chromosomes: "pl.Series", as_text: bool) -> "pl.Series":
+    import polars as pl
+
     if name == "chr":
         return chromosomes.gather(values).alias(name)
     if values.dtype.kind == "f":
@@ -69,34 +79,34 @@ def _series(name: str, values: NDArray[Any], chromosomes: pl.Series, as_text: bo
 
 def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """The floats nearest to each value's first six digits, which are printed as just those."""
-    rounded, size = fused(six_digits)(values), np.abs(values)
-    if len(tiny := np.flatnonzero((size < SMALLEST_ROUNDED) & (size > 0.0))):
+    with native.compiling(len(values) >= _COMPILE_FROM_ROWS):
+        rounded, inexact = fused(six_digits)(values)
+    if len(tiny := np.flatnonzero(inexact)):
         rounded[tiny] = [float(f"{value:.5e}") for value in values[tiny].tolist()]
-    return rounded
+    return np.asarray(rounded)
 
 
-def _text(frame: pl.DataFrame, header: bool, packed: bool) -> Any:
-    text = io.BytesIO()
-    frame.write_csv(text, separator="\t", null_value="NA", include_header=header)
-    if not packed:
-        return text.getbuffer()
+def _gzipped(frame: "pl.DataFrame", header: bool) -> bytes:
+    """One gzip member. They may follow one another, so threads can make them side by side."""
     from isal import isal_zlib
 
-    return isal_zlib.compress(text.getbuffer(), 1, wbits=31)  # gzip members may follow one another
+    frame.write_csv(text := io.BytesIO(), include_header=header, **_TEXT)
+    return isal_zlib.compress(text.getbuffer(), 1, wbits=31)
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], file: Any) -> None:
+def _stream(frames: Iterator["pl.DataFrame"], sink: Callable[["pl.LazyFrame"], Any]) -> None:
+    """Let Polars draw the frames, and format and write them on its own threads."""
     from polars.io.plugins import register_io_source
 
     first, failure = next(frames), []
 
-    def source(*_: Any) -> Iterator[pl.DataFrame]:
+    def source(*_: Any) -> Iterator["pl.DataFrame"]:
         try:
             yield first
             yield from frames
         except Exception as error:  # Polars would raise one of its own, with only the text
             failure.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(file, compression="lz4")
+    sink(register_io_source(source, schema=first.schema))
     if failure:
         raise failure[0]

@@ -38,26 +38,27 @@ _Place = str | PathLike[str]
 
 @takes_options
 def write_report(
-    source: Result | _Place, out: _Place | None = None, *, genes: Genes | _Place | None = None,
+    folder: Result | _Place, out: _Place | None = None, *, genes: Genes | _Place | None = None,
     features: _Place | Sequence[_Place] = (), thresholds: Thresholds,
 ) -> Path | str:  # fmt: skip
     """Write the report of a run's folder, or of a result under `call_dmr`'s thresholds, and return its path.
 
     Args:
+        folder: A run's folder, or a `Result` in its place.
         out: The page's file. By default report.html in the run's folder or, for a result, in the working folder.
         genes: A GTF, GFF3 or BED file, or what `read_genes` made of one. Genes are listed, drawn and searched for.
         features: BED files, such as CpG islands or chromatin states, whose enrichment is shown.
     """
     files = [features] if isinstance(features, str | PathLike) else list(features)
     genes = None if genes is None else read_genes(genes)
-    if isinstance(source, Result):
-        path, reported = _free_path(out), Reported.of_result(source, thresholds)
+    if isinstance(folder, Result):
+        path, reported = _free_path(out), Reported.of_result(folder, thresholds)
     elif thresholds.given():
         raise InputError("A folder's regions are already called. Change them with `gpudss regions`, or pass a result.")
     elif out is not None:
-        path, reported = _free_path(out), Reported.of_run(SavedRun(source))
+        path, reported = _free_path(out), Reported.of_run(SavedRun(folder))
     else:
-        run = SavedRun(source)
+        run = SavedRun(folder)
         with adding(run, "report", [REPORT], genes=None if genes is None else genes.path, features=files) as stage:
             (stage / REPORT).write_text(_page(Reported.of_run(run), genes, files), encoding="utf-8")
         return run.location(REPORT)

@@ -1,14 +1,14 @@
 """Benjamini and Hochberg's adjustment, in bands of p-values that threads sort, from the largest down."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.backend.arrays import Array, beside, is_device_array, namespace, to_host
+from gpudss.backend.arrays import Array, beside, namespace, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Counting, Table
 from gpudss.backend.scans import count_below, nonzero, sort, suffix_minimum
@@ -57,30 +57,24 @@ def false_discovery_rates(engine: Engine, pvals: Array) -> tuple[Array, int]:
     if not engine.device.is_host and not engine.device_holds(_BYTES_TO_SORT * len(engine.sites)):
         engine = engine.on_cpu()
     run = partial(engine.run, "fdr", width=4, counts=False)
-    columns: dict[str, Array] = {}
-    significant = 0
-    for steps in _joined(_band_steps(engine, pvals), engine):
-        columns, found = run(partial(_adjust, steps=steps), reads={"pval": pvals} | columns, into=columns)
+    edges, columns, significant = _band_edges(engine, pvals), dict[str, Array](), 0
+    rising, cuts = run(partial(_sorted, edges=edges), reads={"pval": pvals})
+    for steps in _joined(_band_steps(engine, rising["fdr"], cuts, edges), engine):
+        into = columns or (rising if steps.bottom < 0.0 else {})  # the sorted values' room is free after the last band
+        columns, found = run(partial(_adjust, steps=steps), reads={"pval": pvals} | columns, into=into)
         significant += sum(found)
     return columns["fdr"], significant
 
 
-def _band_steps(engine: Engine, pvals: Array) -> Generator[_Steps, None, None]:
-    """Each chunk is sorted once, so a band is a piece of each."""
-    edges = _band_edges(engine, pvals)
-
-    def keep(summary: tuple[Array, NDArray[np.int64]]) -> tuple[Array, NDArray[np.int64]]:
-        rising, cuts = summary
-        return rising if is_device_array(rising) else engine.budget.keep(rising), cuts
-
-    _, chunks = engine.run(
-        "fdr", partial(_sorted, edges=edges), width=4, reads={"pval": pvals}, counts=False, fold=keep
-    )
-    up_to = np.sum([cuts[1] for _, cuts in chunks], axis=0).tolist()
+def _band_steps(
+    engine: Engine, rising: Array, chunks: Sequence[NDArray[np.int64]], edges: Sequence[float]
+) -> Iterator[_Steps]:
+    """Each chunk of `rising` is sorted, so a band is a piece of each."""
+    up_to = np.sum([cuts[1] - cuts[0, 0] for cuts in chunks], axis=0).tolist()
 
     def band(k: int) -> _Steps:
         with engine.device.active():
-            inside = [rising[int(cuts[1, k]) : int(cuts[0, k + 1])] for rising, cuts in chunks]
+            inside = [engine.device.put(rising[..., int(cuts[1, k]) : int(cuts[0, k + 1])]) for cuts in chunks]
             return _steps(inside, edges[k], edges[k + 1], up_to[k], up_to[k + 1], up_to[-1])
 
     yield from threaded_map(
@@ -88,7 +82,7 @@ def _band_steps(engine: Engine, pvals: Array) -> Generator[_Steps, None, None]:
     )
 
 
-def _joined(bands: Generator[_Steps, None, None], engine: Engine) -> Iterator[_Steps]:
+def _joined(bands: Iterator[_Steps], engine: Engine) -> Iterator[_Steps]:
     """Falling bands made one, as many at a time as fit. Nothing is adjusted to more than a larger p-value is."""
     room, ceiling, held = engine.budget.spare // 2, 1.0, []
     for band in bands:
@@ -100,8 +94,6 @@ def _joined(bands: Generator[_Steps, None, None], engine: Engine) -> Iterator[_S
             pvals, fdr, _, tops = zip(*reversed(held), strict=True)
             xp, held = namespace(band.fdr), []
             steps = _Steps(xp.concat(pvals), xp.concat(fdr), band.bottom, tops[-1])
-        if band.bottom < 0.0:
-            bands.close()  # frees the sorted chunks before the adjusted values need their room
         yield steps
 
 
@@ -121,10 +113,10 @@ def _sample(chunk: Chunk) -> Outcome:
 
 
 def _sorted(chunk: Chunk, *, edges: Sequence[float]) -> Outcome:
-    """The p-values in order, and how many lie below each edge and up to it."""
+    """The p-values in order, and the places in the whole column before and after those equal to each edge."""
     rising = sort(fused(kernels.untested_last)(chunk["pval"]))
     cuts = count_below(rising, beside([*edges, *np.nextafter(edges, 2.0)], rising))
-    return {}, (rising, to_host(cuts).reshape(2, -1))
+    return {"fdr": rising}, chunk.start + to_host(cuts).reshape(2, -1)
 
 
 def _adjust(chunk: Chunk, *, steps: _Steps) -> Outcome:

@@ -118,7 +118,9 @@ def write_sites(result: Result, path: Path) -> None:
             progress("write", span[1], len(table.sites))
         return table.rows(*span)
 
-    write_table(path, rows, table.spans(), table.sites.chromosomes, threads=table_engine(result).budget.threads)
+    write_table(
+        path, rows, table.spans(4 * BLOCK_SITES), table.sites.chromosomes, threads=table_engine(result).budget.threads
+    )
 
 
 def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
@@ -134,7 +136,7 @@ def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
 
     with engine.timed("write"):
         _write_regions(result, regions.rows, stage)
-        spans, threads = table.spans(4 * BLOCK_SITES), engine.budget.threads
+        spans, threads = table.spans(8 * BLOCK_SITES), engine.budget.threads
         count = write_table(stage / LOCI, loci, spans, table.sites.chromosomes, threads=threads)
     return {
         "count": len(regions.rows["chr"]),
@@ -184,5 +186,5 @@ def _write_regions(result: Result, rows: Rows, stage: Path) -> None:
 
 
 def _versions() -> dict[str, str]:
-    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "llvmlite", "polars")}
+    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "llvmlite", "polars")}
     return {"gpudss": gpudss.__version__, "python": platform.python_version(), **libraries}
