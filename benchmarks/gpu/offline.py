@@ -25,7 +25,7 @@ def requirements() -> list[str]:
     """What gpudss and its GPU tests need beyond what is PRESENT."""
     settings = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     needed = [line for line in settings["project"]["dependencies"] if _name(line) not in PRESENT | _UNUSED]
-    return needed + [line for line in settings["dependency-groups"]["dev"] if _name(line) in _FOR_TESTS]
+    return needed + [line for line in settings["dependency-groups"]["test"] if _name(line) in _FOR_TESTS]
 
 
 def gather(folder: Path, python: str, machine: str) -> list[Path]:
