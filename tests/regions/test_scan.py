@@ -76,13 +76,13 @@ def test_a_cluster_of_focal_changes_is_no_block():
 
 
 def test_one_shifted_sample_of_four_does_not_widen_the_regions():
-    rng, changes = np.random.default_rng(0), [(first, first + 12, 0.35) for first in range(150, 6000, 300)]
-    level = np.full((4, 6000), 0.3) + np.outer([0, 0, 0, 1], np.repeat(rng.uniform(0.05, 0.25, 300), 20))
+    rng, changes = np.random.default_rng(0), [(first, first + 12, 0.15) for first in range(150, 6000, 300)]
+    level = np.full((4, 6000), 0.02) + np.outer([0, 0, 0, 1], np.repeat(rng.uniform(0.1, 0.12, 300), 20))
     for first, stop, change in changes:
         level[2:, first:stop] += change
     counts = sequenced(rng, {"chr1": (people(rng, level, 4, 0.05), 100)}, "AABB")
     found = spans(counts, regions(counts))
-    assert len(found) >= 15 and np.mean(found[:, 1] - found[:, 0]) == pytest.approx(12, abs=1)
+    assert len(found) >= 15 and np.mean(found[:, 1] - found[:, 0]) == pytest.approx(12, abs=0.3)
 
 
 def test_two_samples_get_q_values():

@@ -182,6 +182,11 @@ def support(n: Array, groups: Mapping[str, Sequence[int]]) -> dict[str, Array]:
     """Each group's reads at the unit itself, and its samples that have any."""
     samples = n.shape[0]
     members = np.array([np.isin(np.arange(samples), rows) for rows in groups.values()], np.float64)[:, :, None]
-    wide = "uint32" if namespace(n).iinfo(n.dtype).max * samples < 2**32 else "int64"
-    sums = fused(kernels.support, wide=wide, narrow="uint16" if samples < 2**16 else "uint32")(n, Stack(members))
+    largest = max(map(len, groups.values()))
+    wide, narrow = (_unsigned(largest * most) for most in (int(namespace(n).iinfo(n.dtype).max), 1))
+    sums = fused(kernels.support, wide=wide, narrow=narrow)(n, Stack(members))
     return dict(zip((name + ending for name in ("reads", "covered") for ending in groups), sums, strict=True))
+
+
+def _unsigned(most: int) -> str:
+    return np.min_scalar_type(most).name if most < 2**32 else "int64"
