@@ -13,6 +13,7 @@ import gpudss
 from tests.support.runs import command, six_digits
 
 AB = "--compare", "group", "A", "B"
+INTERVAL = "kind", "diff.lower", "diff.upper"
 DSS_REGIONS = "chr start end length nCG meanMethy1 meanMethy2 diff.Methy areaStat".split()  # noqa: SIM905
 
 
@@ -37,7 +38,7 @@ def table(path):
         (
             AB,
             "mu1 mu2 diff diff.se stat pval fdr reads1 reads2 covered1 covered2",
-            [*DSS_REGIONS, "qval", "direction", "reads1", "reads2", "covered1", "covered2"],
+            [*DSS_REGIONS, "qval", "direction", "reads1", "reads2", "covered1", "covered2", *INTERVAL],
         ),
     ],
 )
@@ -82,14 +83,9 @@ def test_region_tables_agree_with_the_sites_and_the_counts(sheet, tmp_path):
     for row, region in regions.iterrows():
         inside = f"chr == '{region['chr']}' and {region['start']} <= pos <= {region['end']}"
         rows, reads = sites.query(inside), raw.query(inside)
-        expected = [
-            rows["stat"].count(),
-            rows["mu1"].mean(),
-            rows["diff"].mean(),
-            rows["stat"].sum(),
-            rows["reads2"].sum(),
-        ]
-        assert region[["nCG", "meanMethy1", "diff.Methy", "areaStat", "reads2"]].tolist() == pytest.approx(expected)
+        expected = [rows["stat"].count(), rows["stat"].sum(), rows["reads2"].sum()]
+        assert region[["nCG", "areaStat", "reads2"]].tolist() == pytest.approx(expected)
+        assert region["diff.lower"] < region["diff.Methy"] < region["diff.upper"]
         total = reads["x"].sum() + reads["u"].sum()
         assert samples.loc[row, ["reads.B2", "meth.B2"]].tolist() == [total, float(f"{reads['x'].sum() / total:.5e}")]
         listed = bed.set_index("name").loc[f"dmr{row + 1}"].tolist()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import traceback
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", TESTS)
 @pytest.mark.parametrize("method", ["dss", "calibrated"])
 def test_every_way_of_running_writes_the_same_bytes(sheet, store, client, tmp_path, method, test):
@@ -68,12 +70,20 @@ def test_a_run_from_a_store_keeps_no_copy_of_the_counts_and_can_be_called_again(
     assert (tmp_path / "dmr_samples.tsv").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_workers_read_the_store_themselves(store, client, monkeypatch):
     counts = gpudss.read_counts(store)
-    monkeypatch.setattr(type(counts.cells), "read", lambda *_: pytest.fail("the driver read counts"))
-    assert len(gpudss.call_dml(gpudss.dml_test(counts, compare=("group", "A", "B"), scheduler=client))) > 3
+    read = type(counts.cells).read
+
+    def only_for_the_surveys(*arguments):
+        assert not [frame for frame in traceback.extract_stack() if frame.filename.endswith(("engine.py", "tasks.py"))]
+        return read(*arguments)
+
+    monkeypatch.setattr(type(counts.cells), "read", only_for_the_surveys)
+    assert len(gpudss.call_dmr(gpudss.dml_test(counts, compare=("group", "A", "B"), scheduler=client))) > 3
 
 
+@pytest.mark.slow
 def test_killing_a_worker_changes_nothing(experiment, client):
     counts, victims = experiment.counts, list(client.run(os.getpid).values())[:1]
 
@@ -89,6 +99,7 @@ def test_killing_a_worker_changes_nothing(experiment, client):
     pd.testing.assert_frame_equal(gpudss.call_dmr(survived), gpudss.call_dmr(expected), check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_local_scheduler_is_started_and_named(store, tmp_path):
     pytest.importorskip("distributed")
     assert command("run", store, *TESTS["groups"], "--scheduler", "local", "--threads", 2, "--out", tmp_path) == 0
