@@ -11,6 +11,10 @@ from gpudss.backend.scans import spread
 Outcome: TypeAlias = tuple[dict[str, Array], Any]
 
 
+class Reordered(dict[str, Array]):
+    """Columns whose values are the chunk's as a whole, such as a sorted copy, and not each site's own."""
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive sites, with a halo of neighbours on each side. Every array's last axis runs over all of them."""

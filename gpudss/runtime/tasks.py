@@ -11,7 +11,7 @@ from gpudss.backend.devices import ORACLE, CudaDevice, Device
 from gpudss.data.storage import Cells
 from gpudss.errors import ResourceError
 from gpudss.runtime.agreement import SEARCHED, largest_difference
-from gpudss.runtime.chunk import Chunk, Outcome
+from gpudss.runtime.chunk import Chunk, Outcome, Reordered
 from gpudss.runtime.plan import Halo, Span, extent, halves
 
 _SMALLEST_CHUNK = 16
@@ -98,8 +98,11 @@ class _Check:
     def _difference(self, chunk: Chunk, expected: Outcome, piece: Piece) -> float:
         """Of the piece's own columns at the chunk's sites, and of the summary that the GPU makes of the chunk."""
         (columns, summary), skipped = expected, chunk.start - piece.start
-        again = None if summary is None else self._function(_moved(chunk, self._device))[1]
-        found = {name: to_host(column[..., skipped : skipped + chunk.size]) for name, column in piece.columns.items()}
+        own, again = piece.columns, None
+        if summary is not None:
+            its_columns, again = self._function(_moved(chunk, self._device))
+            own, skipped = (its_columns, 0) if isinstance(columns, Reordered) else (own, skipped)
+        found = {name: to_host(column[..., skipped : skipped + chunk.size]) for name, column in own.items()}
         # A piece that was halved may end before the chunk does.
         columns = {name: column[..., : found[name].shape[-1]] for name, column in columns.items()}
         return largest_difference((found, each_array(again, to_host)), (columns, summary))

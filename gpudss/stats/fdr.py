@@ -14,7 +14,7 @@ from gpudss.backend.operands import Counting, Table
 from gpudss.backend.scans import count_below, nonzero, sort, suffix_minimum
 from gpudss.kernels import fdr as kernels
 from gpudss.options.thresholds import FDR
-from gpudss.runtime.chunk import Chunk, Outcome
+from gpudss.runtime.chunk import Chunk, Outcome, Reordered
 from gpudss.runtime.engine import Engine
 from gpudss.runtime.threads import threaded_map
 
@@ -116,7 +116,7 @@ def _sorted(chunk: Chunk, *, edges: Sequence[float]) -> Outcome:
     """The p-values in order, and the places in the whole column before and after those equal to each edge."""
     rising = sort(fused(kernels.untested_last)(chunk["pval"]))
     cuts = count_below(rising, beside([*edges, *np.nextafter(edges, 2.0)], rising))
-    return {"fdr": rising}, chunk.start + to_host(cuts).reshape(2, -1)
+    return Reordered(fdr=rising), chunk.start + to_host(cuts).reshape(2, -1)
 
 
 def _adjust(chunk: Chunk, *, steps: _Steps) -> Outcome:
