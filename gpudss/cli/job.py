@@ -77,6 +77,7 @@ def run_job(job: Job) -> Destination:
         seconds, entries = time.perf_counter() - began, {"options": options, **destination.entries}
         for name in every:
             job.extras.check_against(genes, every[name])
+        job = replace(job, execution=replace(job.execution, scratch=destination.scratch))
         targets = zip(destination.stages, destination.places, strict=True)
         for name in chosen:
             store, like = str(job.source) if every[name].cells.portable else None, None

@@ -54,7 +54,7 @@ def _explanation(error: BaseException) -> str | None:
 def program() -> None:
     """`main` as a process of its own, which may set what a library may not."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the engine has its own
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that NumPy can reuse what Arrow frees
+    sys.setswitchinterval(0.0005)  # a thread that has finished a compiled call should not wait long to start the next
     gc.set_threshold(100_000)  # collecting among the libraries' objects slows their import, and the exit
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # once `main` has ended, there is nothing left to tidy

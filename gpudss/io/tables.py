@@ -81,8 +81,13 @@ def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """The floats nearest to each value's first six digits, which are printed as just those."""
     with native.compiling(len(values) >= _COMPILE_FROM_ROWS):
         rounded, inexact = fused(six_digits)(values)
-    if len(tiny := np.flatnonzero(inexact)):
-        rounded[tiny] = [float(f"{value:.5e}") for value in values[tiny].tolist()]
+    if len(tiny := np.flatnonzero(inexact)):  # Polars reads these from their digits
+        import polars as pl
+
+        power = 5 - np.floor(np.log10(np.abs(values[tiny]))).astype(np.int64)
+        digits = np.rint(values[tiny] * 10.0 ** (power // 2) * 10.0 ** (power - power // 2)).astype(np.int64)
+        text = pl.Series(digits).cast(pl.String) + "e-" + pl.Series(power).cast(pl.String)
+        rounded[tiny] = text.cast(pl.Float64).to_numpy()
     return np.asarray(rounded)
 
 

@@ -162,7 +162,7 @@ class Fit(ABC):
             Tally(tested + sum(dropped.values()), tested, significant, dropped), self.counts, found.candidates,
             {**checked.columns, **found.sample_table}, (*checked.notes, *self.notes, *notes, *found.remarks),
             details, dict(engine.seconds),
-            replace(engine.execution, device="auto", scheduler=None, progress=None),
+            replace(engine.execution, device="auto", scheduler=None, progress=None, scratch=None),
         )  # fmt: skip
 
     def coefficients(self) -> "pd.DataFrame":

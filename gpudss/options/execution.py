@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from gpudss.options import Options, option
@@ -22,4 +23,6 @@ class Resources(Options):
 class Execution(Resources):
     device: Any = option("auto", "Where to compute.", "auto|cpu|cuda[:N|all]")
     scheduler: Any = option(None, "Compute on a Dask cluster: a new local one, or one that runs.", "local|ADDRESS")
+    scratch: Path | None = option(
+        None, "A folder that holds a large result's columns, in place of memory.", command=False)
     chunk_sites: int | None = option(None, "Sites in a chunk.", within=(1, 2**40), command=False)

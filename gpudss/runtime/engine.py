@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.cluster import Cluster
 from gpudss.runtime.plan import Halo, Span, batches, checked_spans, chunk_spans, extent
 from gpudss.runtime.resources import reuse_freed_memory
+from gpudss.runtime.spill import NpyColumn
 from gpudss.runtime.tasks import Piece, Task
 from gpudss.runtime.threads import threaded_map
 
@@ -35,6 +37,7 @@ _DEVICE_BYTES = 24  # for each float of a pass's width: the temporaries of array
 _TASK_CELLS = 1 << 24  # the most counts that are read or sent at once
 _TASKS_A_WORKER = 4  # so that none waits long for the slowest
 _LEAST_SHARED_CELLS = 1 << 18  # a GPU gains nothing from a smaller task
+SCRATCH_FROM_SITES = 4_000_000  # smaller columns are quicker in memory
 _CHECKED_CELLS, _CHECKED_SITES = 6_000, (64, 1_000)
 
 _TaskOf = Callable[[Sequence[Span], bool], Task]  # from some chunks, and whether the CPU is to check them
@@ -223,13 +226,18 @@ class Engine:
         checks = checked_spans(self.sites, spans[0], size, halo) if checked else ()
         return Task(function, spans, halo, keys, arrays, cells, checks)
 
+    def _column(self, rows: tuple[int, ...], dtype: str) -> Array:
+        size, scratch = len(self.sites), self.execution.scratch
+        if scratch and self.device.is_host and not rows and size >= SCRATCH_FROM_SITES:
+            return NpyColumn(size, dtype, Path(scratch))
+        return self.budget.array((*rows, size), dtype, self.device)
+
     def _keep(self, piece: Piece, columns: dict[str, Array]) -> Any:
         for name, values in piece.columns.items():
             if name not in columns:
                 with self._lock:
                     if name not in columns:
-                        shape = (*values.shape[:-1], len(self.sites))
-                        columns[name] = self.budget.array(shape, resident.dtype_name(values), self.device)
+                        columns[name] = self._column(values.shape[:-1], resident.dtype_name(values))
             column = columns[name]
             with self.device.active():
                 column[..., piece.start : piece.start + values.shape[-1]] = (

@@ -1,13 +1,17 @@
 """Arrays kept in temporary files, for what does not fit in the memory budget."""
 
+import io
 import math
 import shutil
 import tempfile
 import threading
+import uuid
 import weakref
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
 from gpudss.errors import ResourceError
@@ -17,17 +21,24 @@ _REMEDY = "Free some space, point TMPDIR at a larger disk, or raise --memory."
 
 
 class SpillFile:
-    """A file with no name, so it goes with its last array, however the process ends. `TMPDIR` chooses its folder."""
+    """A file that goes with its last array.
 
-    def __init__(self) -> None:
-        self.size, self.lock = 0, threading.Lock()
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+    In `TMPDIR` it has no name, so it also goes however the process ends. In another `folder` it has a `path`.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.size, self.lock, self.folder = 0, threading.Lock(), folder or tempfile.gettempdir()
+        self.remedy = "Choose a writable folder with room." if folder else _REMEDY
+        self.path = folder and folder / uuid.uuid4().hex
+        self.file: Any = self.path.open("x+b") if self.path else tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self.file.raw.close)
+        if self.path:
+            weakref.finalize(self, self.path.unlink, missing_ok=True)
 
     def reserve(self, size: int) -> int:
         """The offset of `size` new bytes."""
-        if size > shutil.disk_usage(folder := tempfile.gettempdir()).free:
-            raise ResourceError(f"{folder} has no room for {describe_bytes(size)} of temporary data. {_REMEDY}")
+        if size > shutil.disk_usage(self.folder).free:
+            raise ResourceError(f"{self.folder} has no room for {describe_bytes(size)} of data. {self.remedy}")
         with self.lock:
             self.size += size
             return self.size - size
@@ -58,8 +69,9 @@ class DiskArray:
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
         with self._spill.lock:
-            values = np.zeros((self._seek(index), *self.shape[:-1]), self.dtype)
-            self._spill.file.readinto(values.reshape(-1).data)
+            values = np.empty((self._seek(index), *self.shape[:-1]), self.dtype)
+            data = values.reshape(-1).view(np.uint8)
+            data[self._spill.file.readinto(data.data) :] = 0
         return values.T
 
     def take(self, sites: NDArray[np.int64], axis: int) -> NDArray[Any]:
@@ -74,5 +86,20 @@ class DiskArray:
                 self._spill.file.write(data)
                 self._spill.file.flush()
         except OSError as error:
-            where = tempfile.gettempdir()
-            raise ResourceError(f"Cannot write temporary data in {where}: {error.strerror}. {_REMEDY}") from error
+            spill = self._spill
+            raise ResourceError(f"Cannot write to {spill.folder}: {error.strerror}. {spill.remedy}") from error
+
+
+class NpyColumn(DiskArray):
+    """A column in a .npy file of its own, so that saving it takes only another name for its `path`."""
+
+    def __init__(self, sites: int, dtype: DTypeLike, folder: Path) -> None:
+        spill = SpillFile(folder)
+        self.path = cast(Path, spill.path)
+        spill.reserve(spill.file.write(npy_header(np.dtype(dtype), (sites,))))
+        super().__init__(sites, dtype, spill)
+
+
+def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    npy.write_array_header_1_0(text := io.BytesIO(), {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return text.getvalue()

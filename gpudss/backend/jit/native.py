@@ -138,6 +138,12 @@ def _load(key: str, source: Callable[[Host], str]) -> Function:
     return ctypes.CFUNCTYPE(None, ctypes.c_char_p)(start)
 
 
+def prepare() -> None:
+    """Load the compiler ahead of its first use, while other threads have work that needs no lock."""
+    with _LOCK, contextlib.suppress(ImportError, OSError, RuntimeError):
+        _host()
+
+
 @functools.cache
 def _host() -> Host:
     import llvmlite

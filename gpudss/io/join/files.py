@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gpudss.backend.jit import native
 from gpudss.data.counts import Counts
 from gpudss.data.sites import natural_order
 from gpudss.io.fields import listed
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 _JOIN_CELLS, _JOIN_SITES = 1 << 17, 1 << 15  # at least, and for each lane: enough to hide Python, and within the cache
 _JOIN_CELL_BYTES = 48
+_PREPARE_FROM_BYTES = 4_000_000  # of files whose test will be compiled
 
 
 def read_files(sheet: Sheet, wanted: Wanted, depths: Depths, budget: Budget, progress: Progress | None) -> list[Counts]:
@@ -68,6 +70,8 @@ def _read_all(sheet: Sheet, wanted: Wanted, budget: Budget, progress: Progress |
             for file, entries in enumerate(files)
         ]
         import_module("polars")  # while the first blocks are inflated
+        if meter.total_bytes > _PREPARE_FROM_BYTES:
+            native.prepare()
         for future in as_completed(futures):
             future.result()
     finally:

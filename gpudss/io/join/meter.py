@@ -27,7 +27,7 @@ class Meter:
     def __init__(self, paths: Sequence[Path], budget: Budget, progress: Progress | None, *, even: bool, shrinks: bool):
         self._paths, self._budget, self._progress, self._shrinks = paths, budget, progress, shrinks
         self._sizes = [path.stat().st_size for path in paths]  # 0 for a pipe
-        self._total, self._read, self._done = sum(self._sizes), [0] * len(paths), 0
+        self.total_bytes, self._read, self._done = sum(self._sizes), [0] * len(paths), 0
         self._unjudged, self._disk_judged = set(range(len(paths)) if even else ()), False
         self._lock = threading.Lock()
         self.stopped = False
@@ -42,8 +42,8 @@ class Meter:
             if file in self._unjudged and consumed >= min(_FORECAST_AFTER, self._sizes[file]) > 0:
                 self._unjudged.remove(file)
                 self._check_fit(file, 0.7 * sites / consumed, 0.7 * rows / consumed)
-            if self._progress and self._total:
-                self._progress("Reading", self._done, self._total)
+            if self._progress and self.total_bytes:
+                self._progress("Reading", self._done, self.total_bytes)
 
     def _check_fit(self, file: int, sites_a_byte: float, rows_a_byte: float) -> None:
         """Judges a file, and all that are named like it, by its start, less a margin for what differs from that."""

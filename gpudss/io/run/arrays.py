@@ -3,7 +3,6 @@
 They are never mapped, so they do not count as the process's memory.
 """
 
-import io
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -18,8 +17,8 @@ from gpudss.backend.arrays import Array, to_host
 from gpudss.data.counts import Counts
 from gpudss.data.storage import ArrayCells, Cells
 from gpudss.errors import InputError
-from gpudss.io.place import checksum
-from gpudss.runtime.spill import DiskArray
+from gpudss.io.place import checksum, place_of
+from gpudss.runtime.spill import DiskArray, NpyColumn, npy_header
 
 _PIECE_VALUES, _BLOCK_CELLS = 1 << 19, 1 << 17
 
@@ -30,14 +29,17 @@ def write_pieces(path: Path, pieces: Iterable[Any]) -> str:
         return checksum(piece for piece in pieces if file.write(piece))
 
 
-def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
-    npy.write_array_header_1_0(text := io.BytesIO(), {"descr": dtype.str, "fortran_order": False, "shape": shape})
-    return text.getvalue()
+def write_column(path: Path, column: Array) -> str:
+    """Write a column's file, and return its checksum."""
+    if not isinstance(column, NpyColumn):
+        return write_pieces(path, _column_pieces(column))
+    (own := place_of(column.path)).copy_to(path)
+    return checksum(own.blocks())
 
 
-def column_pieces(column: Array) -> Iterator[Any]:
+def _column_pieces(column: Array) -> Iterator[Any]:
     """The bytes of a column's file. One in host memory is not copied."""
-    yield _header(to_host(column[..., 0:0]).dtype, (size := column.shape[-1],))
+    yield npy_header(to_host(column[..., 0:0]).dtype, (size := column.shape[-1],))
     for start in range(0, size, _PIECE_VALUES):
         yield np.ascontiguousarray(to_host(column[..., start : min(start + _PIECE_VALUES, size)]))
 
@@ -46,7 +48,7 @@ def count_pieces(counts: Counts) -> Iterator[Any]:
     """The bytes of (blocks, 2, samples, sites of a block): methylated, then total. Zeros fill the last block."""
     size, samples, dtype = len(counts), len(counts.samples), to_host(counts.cells.read(0, 0)[1]).dtype
     length = max(min(_BLOCK_CELLS // samples, size), 1)
-    yield _header(dtype, (-(-size // length), 2, samples, length))
+    yield npy_header(dtype, (-(-size // length), 2, samples, length))
     step = length * max(16, counts.cells.grain // length)
     for start in range(0, size, step):
         parts = [to_host(part) for part in counts.cells.read(start, min(start + step, size))]

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import tempfile
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -44,6 +45,7 @@ class Destination:
     stages: list[Path]
     places: list[Place]
     entries: dict[str, str]  # for each test's record: several have a name in common
+    scratch: Path  # hidden, for files that may become part of a stage
     records: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -71,10 +73,11 @@ def publishing(
             earlier.check_planned([*_ALWAYS, *filter(None, files)], additions)
         stage = held.enter_context(stage_for(root, claim.owner))
         entries = {"run": uuid.uuid4().hex} if any(folders) else {}
-        destination = Destination([stage / test for test in folders], [root / test for test in folders], entries)
-        for folder in destination.stages:
+        stages, places = [stage / test for test in folders], [root / test for test in folders]
+        for folder in stages:
             folder.mkdir(exist_ok=True)
-        yield destination
+        with tempfile.TemporaryDirectory(prefix=".", dir=stage) as scratch:
+            yield (destination := Destination(stages, places, entries, Path(scratch)))
         with _sparing(stage, root):
             claim.confirm()
         records, new = _close_records(stage, folders, entries)

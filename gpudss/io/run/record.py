@@ -22,9 +22,9 @@ ADDITIONS = {
 
 
 def checksums(folder: Path, known: Iterable[str] = ()) -> dict[str, str]:
-    """Those of every file under a folder, apart from `known`."""
+    """Those of every file under a folder, apart from `known` and from hidden ones."""
     names = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - set(known)
-    return {name: checksum((place_of(folder) / name).blocks()) for name in sorted(names)}
+    return {name: checksum((place_of(folder) / name).blocks()) for name in sorted(names) if not name.startswith(".")}
 
 
 def is_inside(name: Any) -> bool:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 import gpudss
 from gpudss.backend.arrays import to_host
+from gpudss.backend.jit import native
 from gpudss.data.result import Question, Result
 from gpudss.data.table import BLOCK_SITES, Rows, chosen
 from gpudss.errors import InputError
@@ -131,8 +132,9 @@ def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
 
     def loci(span: tuple[int, int]) -> Rows:
         columns = {name: to_host(column[..., slice(*span)]) for name, column in table.columns.items()}
-        index = np.flatnonzero(caller.significant(table, columns))
-        return caller.ranked(table, table.sites.places(index + span[0]) | chosen(columns, index))[0]
+        with native.compiling(engine.device.compiled):
+            index = np.flatnonzero(caller.significant(table, columns))
+            return caller.ranked(table, table.sites.places(index + span[0]) | chosen(columns, index))[0]
 
     with engine.timed("write"):
         _write_regions(result, regions.rows, stage)

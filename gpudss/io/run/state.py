@@ -16,7 +16,7 @@ from gpudss.data.sites import PooledRegions, Sites
 from gpudss.data.storage import Cells
 from gpudss.data.table import SiteTable
 from gpudss.io.place import Place, checksum, place_of
-from gpudss.io.run.arrays import SavedColumn, SavedCounts, column_pieces, count_pieces, write_pieces
+from gpudss.io.run.arrays import SavedColumn, SavedCounts, count_pieces, write_column, write_pieces
 from gpudss.io.run.record import STATE, plain, read_record
 from gpudss.options.execution import Execution
 
@@ -42,7 +42,7 @@ def write_state(folder: Path, result: Result, store: Mapping[str, str] | None, l
         arrays |= {f"units.{name}": getattr(units, name) for name in ("offsets", "pos", "end", "sizes")}
         names["units"] = None if units.names is None else units.names.tolist()
     large = {POSITIONS: sites.pos} | {_column(k): column for k, column in enumerate(table.columns.values())}
-    sums = {name: write_pieces(folder / name, column_pieces(column)) for name, column in large.items()}
+    sums = {name: write_column(folder / name, column) for name, column in large.items()}
     if counts is not None:
         names |= {"samples": counts.samples, "covariates": counts.covariates, "provenance": list(counts.provenance)}
         if store is None:
