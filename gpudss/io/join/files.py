@@ -63,7 +63,9 @@ def _read_all(sheet: Sheet, wanted: Wanted, budget: Budget, progress: Progress |
     files, slabs = list(sharing.values()), Slabs(budget)
     meter = Meter([entries[0].path for entries in files], budget, progress, even=not wanted.places, shrinks=shrinks)
     threads = -(-budget.threads // len(files))
-    pool = ThreadPoolExecutor(min(budget.threads, len(files)))
+    # A reader waits while Polars parses its block, so one more than the threads keeps them busy.
+    spare = budget.threads > 1 and budget.spare > 2 * THREAD_BYTES
+    pool = ThreadPoolExecutor(min(budget.threads + spare, len(files)))
     try:
         futures = [
             pool.submit(read_lanes, entries, wanted, slabs, threads, partial(meter.advance, file))
