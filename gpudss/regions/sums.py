@@ -21,6 +21,7 @@ Indices = NDArray[np.int64]
 # From a chunk and some (2, ranges) edges within it, on its device, to (rows, ranges) sums on the host.
 Summer = Callable[[Chunk, Array], Floats]
 
+TESTED = "tested"
 _BATCH_SUMS = 1 << 21  # the most that one pass gathers
 
 
@@ -73,15 +74,19 @@ def batched_totals(
 def column_sums(
     engine: Engine, table: SiteTable, edges: Indices, names: tuple[str, ...] = ("stat", "mu1", "mu2")
 ) -> dict[str, Floats]:
-    """The sums of those of some columns that the table has, over the tested sites of each (2, ranges) range."""
-    columns = {name: table.columns[name] for name in names if name in table.columns}
+    """The sums of those of some columns that the table has, over the tested sites of each (2, ranges) range.
+
+    The name TESTED gives the number of those sites.
+    """
+    names = tuple(name for name in names if name in table.columns or name == TESTED)
+    columns = {name: table.columns[name] for name in ("stat", *names) if name != TESTED}
 
     def tested_sums(chunk: Chunk, within: Array) -> Floats:
-        tested = (fused(zero_if_nan)(chunk["stat"], chunk[name]) for name in columns)
+        tested = (fused(zero_if_nan)(chunk["stat"], chunk.arrays.get(name, 1.0)) for name in names)
         return np.vstack([to_host(range_sums(values[None, :], within)) for values in tested])
 
-    sums = range_totals(engine, tested_sums, len(columns), edges, reads=columns, counts=False)
-    return dict(zip(columns, sums, strict=True))
+    sums = range_totals(engine, tested_sums, len(names), edges, reads=columns, counts=False)
+    return dict(zip(names, sums, strict=True))
 
 
 def read_sums(engine: Engine, edges: Indices, most_depth: int) -> ArrayCells:

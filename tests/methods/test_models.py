@@ -49,8 +49,8 @@ def assert_finds(result, difference, tolerance):
     assert regions["diff.Methy"][true].median() == pytest.approx(difference, abs=tolerance)
 
 
-def visits(change):
-    rng, person = np.random.default_rng(0), np.repeat(np.arange(16), 3)
+def visits(change, seed=0):
+    rng, person = np.random.default_rng(seed), np.repeat(np.arange(16), 3)
     levels = expit(0.3 * wave(rng, 16))[:, person] + change * np.outer(CHANGED, person % 2)
     return counts_of(rng, levels.clip(0, 1), group=np.where(person % 2, "B", "A"), person=person)
 
@@ -59,10 +59,15 @@ def test_visits_hold_their_error_rate_only_with_their_grouping(caplog):
     grouped = gpudss.dml_fit(visits(0), "~ group + (1|person)").test(compare=B_MINUS_A)
     assert "(1|person)" not in caplog.text
     assert np.mean(grouped["pval"] < 0.05) < 0.08
-    assert gpudss.call_dmr(grouped).empty
     ignored = gpudss.dml_test(visits(0), compare=B_MINUS_A, hidden=0)
     assert np.mean(ignored["pval"] < 0.05) > 0.15
     assert any("(1|person)" in note for note in ignored.notes)
+
+
+@pytest.mark.slow
+def test_at_most_one_null_study_of_visits_in_twenty_has_a_region():
+    fits = (gpudss.dml_fit(visits(0, seed), "~ group + (1|person)") for seed in range(100))
+    assert sum(not gpudss.call_dmr(fit.test(compare=B_MINUS_A)).empty for fit in fits) <= 5
 
 
 def test_a_grouping_gives_the_true_labels_no_advantage():
