@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     random: int = 0  # how many of the first columns have random coefficients
 
 
-class Sums(NamedTuple):
+class NormalSums(NamedTuple):
     """A fit's operands. The first four are lists of sums: `shared` by all labellings, or with a row for each."""
 
     shared_gram: Value
@@ -36,7 +36,7 @@ class Sums(NamedTuple):
     sex_linked: Value | None
 
 
-def entries(sums: Sums, shape: Shape) -> tuple[dict[tuple[int, int], Value], list[Value]]:
+def entries(sums: NormalSums, shape: Shape) -> tuple[dict[tuple[int, int], Value], list[Value]]:
     gram, moments = (
         [*sums.shared_gram, *(sums.varying_gram or ())],
         [*sums.shared_moments, *(sums.varying_moments or ())],
@@ -44,10 +44,10 @@ def entries(sums: Sums, shape: Shape) -> tuple[dict[tuple[int, int], Value], lis
     return {place: gram[k] for place, k in shape.gram}, [moments[k] for k in shape.moments]
 
 
-class Fit:
+class LeastSquares:
     """Random coefficients have `ratio` times the variance of a unit weight. That is a ridge on their diagonal."""
 
-    def __init__(self, xp: Ops, sums: Sums, shape: Shape, ratio: Value | None = None) -> None:
+    def __init__(self, xp: Ops, sums: NormalSums, shape: Shape, ratio: Value | None = None) -> None:
         self._xp, size = xp, len(shape.moments)
         lower, moments = entries(sums, shape)
         for k in range(shape.random):

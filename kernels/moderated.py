@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpudss.kernels import Ops, Value
 from gpudss.kernels.common import clip, sine, two_sided_p, with_sign
-from gpudss.kernels.estimable import Fit, Shape, Sums, entries
+from gpudss.kernels.estimable import LeastSquares, NormalSums, Shape, entries
 from gpudss.kernels.linear import Sparse
 from gpudss.kernels.scores import KNOWN_VARIANCE, normal_score
 
@@ -23,8 +23,8 @@ Prior = tuple[Value, Value]  # a variance's scale and degrees of freedom
 class Strata(NamedTuple):
     """What a test takes. `within`, `ratio` and `inflation` belong to a design with a grouping."""
 
-    whole: Sums
-    within: Sums | None
+    whole: NormalSums
+    within: NormalSums | None
     ratio: Value | None  # the groups' variance, in variances of a unit weight
     inflation: Value | None  # how many times a group's mean is more variable than its samples' scatter implies
     priors: Sequence[Prior]
@@ -57,11 +57,11 @@ def _moderated(xp: Ops, residual: Value, df: Value, prior: Prior, alone: Value) 
     return xp.maximum((scale * prior_df + residual) * (1.0 / df), xp.maximum(scale * alone, 1e-12)), df
 
 
-def _fits(xp: Ops, strata: Strata, shapes: Shapes) -> list[Fit]:
-    return [Fit(xp, sums, shape, strata.ratio) for sums, shape in zip(strata[:2], shapes, strict=False)]
+def _fits(xp: Ops, strata: Strata, shapes: Shapes) -> list[LeastSquares]:
+    return [LeastSquares(xp, sums, shape, strata.ratio) for sums, shape in zip(strata[:2], shapes, strict=False)]
 
 
-def _residuals(xp: Ops, fits: Sequence[Fit], inflation: Value) -> list[tuple[Value, Value]]:
+def _residuals(xp: Ops, fits: Sequence[LeastSquares], inflation: Value) -> list[tuple[Value, Value]]:
     if len(fits) == 1:
         return [(fits[0].residual, fits[0].df)]
     whole, within = fits
@@ -74,7 +74,7 @@ def residuals(xp: Ops, strata: Strata, *, shapes: Shapes) -> tuple[Value, ...]:
     return tuple(value for pair in _residuals(xp, _fits(xp, strata, shapes), strata.inflation) for value in pair)
 
 
-def _variance(xp: Ops, strata: Strata, fits: Sequence[Fit]) -> tuple[Value, Value, Value]:
+def _variance(xp: Ops, strata: Strata, fits: Sequence[LeastSquares]) -> tuple[Value, Value, Value]:
     """The moderated variance of a unit weight, its degrees of freedom, and what read sampling alone would make it.
 
     With a grouping, each stratum counts by its share of the information, and the degrees are Satterthwaite's.
@@ -93,17 +93,17 @@ def _variance(xp: Ops, strata: Strata, fits: Sequence[Fit]) -> tuple[Value, Valu
     return variance, df, (share + rest) * strata.sampling
 
 
-def _floored(xp: Ops, strata: Strata, fits: Sequence[Fit]) -> Value:
+def _floored(xp: Ops, strata: Strata, fits: Sequence[LeastSquares]) -> Value:
     variance, _, sampling = _variance(xp, strata, fits)
     return xp.maximum(variance, sampling)
 
 
-def _score(xp: Ops, fit: Fit, chi2: Value, df: Value) -> Value:
+def _score(xp: Ops, fit: LeastSquares, chi2: Value, df: Value) -> Value:
     most = len(fit.columns)
     return normal_score(xp, chi2, 1.0 if most == 1 else xp.maximum(fit.tested, 1.0), df, most)
 
 
-def _chi2(xp: Ops, strata: Strata, fits: Sequence[Fit], floor: Value) -> Value:
+def _chi2(xp: Ops, strata: Strata, fits: Sequence[LeastSquares], floor: Value) -> Value:
     """What labellings compete by. No variance is under that of read sampling, and no error under `floor`."""
     fit, variance = fits[0], _floored(xp, strata, fits)
     return fit.wald / (variance + floor * floor / len(fit.columns) * sum(fit.information))
@@ -157,7 +157,7 @@ def effect(xp: Ops, strata: Strata, *, shapes: Shapes) -> tuple[Value, ...]:
     return _effect(xp, fits[0], _floored(xp, strata, fits))
 
 
-def _effect(xp: Ops, fit: Fit, variance: Value) -> tuple[Value, ...]:
+def _effect(xp: Ops, fit: LeastSquares, variance: Value) -> tuple[Value, ...]:
     vectors = [fit.vector({k: 1.0}) for k in fit.columns]
     spread = sum(fit.covariance(vector, vector) for vector in vectors) / len(vectors)
     return xp.where(fit.tested > 0.0, variance * spread, math.inf), *map(fit.value, vectors)
@@ -172,8 +172,8 @@ class Centre(NamedTuple):
 
 
 def table(
-    xp: Ops, strata: Strata, means: Sums | None, profiles: Sequence[Sequence[Value]], stretch: Value, per_unit: Value,
-    *, shapes: Shapes, centre: Centre | None, on_levels: bool, wanted: tuple[str, ...],
+    xp: Ops, strata: Strata, means: NormalSums | None, profiles: Sequence[Sequence[Value]], stretch: Value,
+    per_unit: Value, *, shapes: Shapes, centre: Centre | None, on_levels: bool, wanted: tuple[str, ...],
 ) -> tuple[Value, ...]:  # fmt: skip
     """The `wanted` columns of the site table, NaN at an untested unit. A profile gives values to the last columns.
 
@@ -210,7 +210,12 @@ def level(xp: Ops, z: Value, stretch: Value) -> Value:
 
 
 def _two_levels(
-    xp: Ops, fit: Fit, vectors: Sequence[Sparse], levels: Sequence[Value], uncertainty: Value, stretch: Value | None
+    xp: Ops,
+    fit: LeastSquares,
+    vectors: Sequence[Sparse],
+    levels: Sequence[Value],
+    uncertainty: Value,
+    stretch: Value | None,
 ) -> dict[str, Value]:
     """mu1, mu2, and their difference's variance at unit weight, by the delta method."""
     if stretch is None:  # fitted levels outside 0 to 1 move in together, which keeps their difference

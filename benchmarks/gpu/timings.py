@@ -21,7 +21,7 @@ from gpudss.backend.devices import Device
 from gpudss.checks import doctor
 from gpudss.checks.doctor import Analysis, Answer, Primitive, Stage
 from gpudss.data.counts import Counts
-from gpudss.data.storage import ArrayCells
+from gpudss.data.storage import ArrayStorage
 from gpudss.runtime.resources import usable_cores
 from gpudss.runtime.threads import threaded_map
 
@@ -73,7 +73,7 @@ def _resident(stage: Stage, device: Device) -> Stage:
     if isinstance(stage, Primitive):
         return stage._replace(inputs=[device.put(array) for array in stage.inputs])
     host = stage.counts
-    cells = ArrayCells(*map(device.put, host.cells.read(0, len(host))))
+    cells = ArrayStorage(*map(device.put, host.cells.read(0, len(host))))
     return stage._replace(counts=Counts.of(host.sites, cells, host.samples, host.covariates))
 
 

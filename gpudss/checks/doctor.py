@@ -25,7 +25,7 @@ from gpudss.runtime.resources import describe_bytes, usable_cores, usable_memory
 from gpudss.simulation.experiment import simulate
 from gpudss.stats import primitives
 
-_LIBRARIES = "numpy", "scipy", "llvmlite", "array-api-compat", "pandas", "pyarrow"
+_LIBRARIES = "numpy", "scipy", "llvmlite", "array-api-compat", "pandas", "polars"
 
 Answer = dict[str, NDArray[Any]]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gpudss.backend.arrays import to_host
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
-from gpudss.data.storage import Cells
+from gpudss.data.storage import CountStorage
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -46,7 +46,7 @@ def even_ranges(sites: Sites, wanted: int, block: int, chromosomes: Mask | None 
     return starts[order], (starts + lengths)[order]
 
 
-def read_ranges(cells: Cells, starts: Indices, stops: Indices) -> Iterator[tuple[Indices, NDArray, NDArray]]:
+def read_ranges(cells: CountStorage, starts: Indices, stops: Indices) -> Iterator[tuple[Indices, NDArray, NDArray]]:
     """The ranges' site numbers, methylated reads and total reads, on the host, in small batches of whole ranges."""
     samples = cells.read(0, 0)[1].shape[0]
     longest, first = max(_FETCHED_CELLS // samples, cells.grain), 0

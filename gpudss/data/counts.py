@@ -11,7 +11,7 @@ from gpudss.backend.arrays import Array, beside, is_device_array, namespace, nea
 from gpudss.data.covariates import Covariate, Covariates, match_covariates
 from gpudss.data.intervals import one_region
 from gpudss.data.sites import MAX_POSITION, Sites, natural_order, pack_keys, unpack_keys
-from gpudss.data.storage import MAX_DEPTH, ArrayCells, Cells, SiteSubset, compact_dtype
+from gpudss.data.storage import MAX_DEPTH, ArrayStorage, CountStorage, SiteSubset, compact_dtype
 from gpudss.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Counts:
     """
 
     sites: Sites
-    cells: Cells
+    cells: CountStorage
     samples: tuple[str, ...]
     covariates: Covariates
     # How the counts were read, as JSON-ready data for run.json: "inputs" (one entry for each file), "left_out"
@@ -60,7 +60,7 @@ class Counts:
     def of(
         cls,
         sites: Sites,
-        cells: Cells,
+        cells: CountStorage,
         samples: Sequence[str],
         covariates: Mapping[str, Covariate] | None = None,
         provenance: Mapping[str, Any] | None = None,
@@ -187,7 +187,7 @@ def _indices(key: Any, size: int) -> NDArray[np.int64]:
 
 def _sorted_cells(
     chromosomes: list[str], keys: NDArray[np.int64], methylated: Array, total: Array
-) -> tuple[NDArray[np.int64], Cells, int]:
+) -> tuple[NDArray[np.int64], CountStorage, int]:
     """The keys in order, their checked counts, and the number of samples."""
     x, n = _whole_numbers(methylated, "methylated", 0, MAX_DEPTH), _whole_numbers(total, "total", 0, MAX_DEPTH)
     if n.ndim != 2 or x.shape != n.shape or n.shape[0] != len(keys):
@@ -258,9 +258,9 @@ def _sample_names(samples: Sequence[str] | None, count: int) -> tuple[str, ...]:
     return names
 
 
-def _compact(x: Array, n: Array) -> ArrayCells:
+def _compact(x: Array, n: Array) -> ArrayStorage:
     """(sites, samples) counts copied to (samples, sites) rows of the smallest type."""
     xp = namespace(n)
     dtype = getattr(xp, compact_dtype(0 if 0 in n.shape else to_host(xp.max(n)).item()).name)
     rows = (xp.reshape(xp.astype(a, dtype).T, (-1,)) for a in (x, n))  # flattening lays each sample out in one piece
-    return ArrayCells(*(xp.reshape(flat, n.shape[::-1]) for flat in rows))
+    return ArrayStorage(*(xp.reshape(flat, n.shape[::-1]) for flat in rows))

@@ -18,7 +18,7 @@ def compact_dtype(largest: int) -> np.dtype[Any]:
     return np.min_scalar_type(max(int(largest), 0))
 
 
-class Cells(ABC):
+class CountStorage(ABC):
     """Methylated and total reads for every sample and site, read by ranges of sites from any thread."""
 
     # Sites that one read fetches whatever is asked for, such as a store's chunk; 0 where any range costs its size.
@@ -38,17 +38,17 @@ class Cells(ABC):
         """The host memory that the counts hold."""
         return 0
 
-    def subset(self, rows: Sequence[int]) -> "Cells":
+    def subset(self, rows: Sequence[int]) -> "CountStorage":
         """The samples at `rows`, in that order."""
         return SampleSubset(self, rows)
 
-    def for_range(self, start: int, stop: int) -> "Cells":
+    def for_range(self, start: int, stop: int) -> "CountStorage":
         """Cells that need answer only `read(start, stop)`, and may be smaller to send to another process."""
         return self
 
 
 @dataclass(eq=False)
-class ArrayCells(Cells):
+class ArrayStorage(CountStorage):
     """Two (samples, sites) arrays, on the host, on a device or in a temporary file."""
 
     methylated: Array
@@ -62,10 +62,10 @@ class ArrayCells(Cells):
         return sum(array.nbytes for array in (self.methylated, self.total) if type(array) is np.ndarray)
 
 
-class SampleSubset(Cells):
+class SampleSubset(CountStorage):
     """Some samples of other cells, in a given order."""
 
-    def __init__(self, cells: Cells, rows: Sequence[int]) -> None:
+    def __init__(self, cells: CountStorage, rows: Sequence[int]) -> None:
         self._cells, self._rows = cells, np.asarray(rows, dtype=np.int64)
         self.grain, self.portable = cells.grain, cells.portable
 
@@ -80,10 +80,10 @@ class SampleSubset(Cells):
         return self._cells.resident_bytes
 
 
-class SiteSubset(Cells):
+class SiteSubset(CountStorage):
     """Some sites of other cells. Site `first + k` is their site `index[k]`."""
 
-    def __init__(self, cells: Cells, index: NDArray[np.uint32], first: int = 0) -> None:
+    def __init__(self, cells: CountStorage, index: NDArray[np.uint32], first: int = 0) -> None:
         self._cells, self._index, self._first = cells, index, first
         self.grain, self.portable = cells.grain, cells.portable
 
@@ -99,8 +99,8 @@ class SiteSubset(Cells):
     def resident_bytes(self) -> int:
         return self._cells.resident_bytes + self._index.nbytes
 
-    def subset(self, rows: Sequence[int]) -> Cells:
+    def subset(self, rows: Sequence[int]) -> CountStorage:
         return SiteSubset(self._cells.subset(rows), self._index, self._first)
 
-    def for_range(self, start: int, stop: int) -> Cells:
+    def for_range(self, start: int, stop: int) -> CountStorage:
         return SiteSubset(self._cells, self._index[start - self._first : stop - self._first], start)

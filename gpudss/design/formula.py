@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpudss.data.covariates import Covariate, match_covariates
 from gpudss.design.aliasing import causes, full_rank
 from gpudss.design.model import Design, Grouping, Hypothesis, Variable
-from gpudss.design.terms import Terms, parse_terms
+from gpudss.design.terms import FormulaTerms, parse_terms
 from gpudss.design.variables import Variables
 from gpudss.errors import InputError
 
@@ -113,7 +113,7 @@ def _from_formula(formula: str, samples: tuple[str, ...], sheet: Variables) -> D
     )
 
 
-def _parse(formula: str, sheet: Variables) -> Terms:
+def _parse(formula: str, sheet: Variables) -> FormulaTerms:
     example = "Give covariates only, as in '~ group + batch + group:batch'."
     right = formula.strip().removeprefix("~")
     if "~" in right or not right.strip():

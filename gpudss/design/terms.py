@@ -15,13 +15,13 @@ _TOKEN = re.compile(r"\s*(\*\*|%in%|[-+*/:()]|\|?\w+)")
 _PRECEDENCE = ("+", "-"), ("*", "/"), ("%in%",), (":",), ("**",)
 
 
-class Terms(NamedTuple):
+class FormulaTerms(NamedTuple):
     intercept: bool
     fixed: list[tuple[str, ...]]  # each term's variables, both in R's order
     grouping: str | None
 
 
-def parse_terms(text: str) -> Terms:
+def parse_terms(text: str) -> FormulaTerms:
     """The terms of a formula's right side. Text that is no formula raises SyntaxError."""
     text = _GROUPING.sub(r"(|\1)", text)
     parser = _Parser(text) if text.count("|") == text.count("(|") <= 1 else None
@@ -34,7 +34,7 @@ def parse_terms(text: str) -> Terms:
         )
     fixed = sorted((term for term in terms if term not in (_ONE, _ZERO, *grouped)), key=len)
     ordered = [tuple(sorted(term, key=parser.variables.index)) for term in fixed]
-    return Terms(_ONE in terms, ordered, min(grouped[0])[1:] if grouped else None)
+    return FormulaTerms(_ONE in terms, ordered, min(grouped[0])[1:] if grouped else None)
 
 
 class _Parser:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
 from gpudss.data.sites import Sites, natural_order, pack_keys
-from gpudss.data.storage import MAX_DEPTH, ArrayCells, compact_dtype
+from gpudss.data.storage import MAX_DEPTH, ArrayStorage, compact_dtype
 from gpudss.errors import GpudssError, InputError, MissingExtraError
 from gpudss.io.fields import listed
 from gpudss.io.join.merge import second_of_pairs
@@ -190,7 +190,7 @@ def _is_second(numbers: NDArray[Any], pos: NDArray[np.uint32], strands: NDArray[
 
 def _in_order(
     chromosomes: list[str], numbers: NDArray[Any], pos: NDArray[np.uint32], x: _Matrix, n: _Matrix, path: Path
-) -> tuple[Sites, ArrayCells]:
+) -> tuple[Sites, ArrayStorage]:
     """The sites sorted, with the reads of repeated positions summed."""
     if ((numbers[1:] < numbers[:-1]) | ((numbers[1:] == numbers[:-1]) & (pos[1:] <= pos[:-1]))).any():
         order = np.lexsort((pos, numbers))
@@ -204,7 +204,7 @@ def _in_order(
     offsets = numbers.searchsorted(np.arange(len(chromosomes) + 1, dtype=numbers.dtype))
     used = np.flatnonzero(np.diff(offsets))
     sites = Sites(tuple(chromosomes[number] for number in used), np.append(offsets[used], len(pos)), pos)
-    return sites, ArrayCells(x.astype(n.dtype, copy=False), n)
+    return sites, ArrayStorage(x.astype(n.dtype, copy=False), n)
 
 
 def _sample_names(about: "RValue", count: int, path: Path) -> list[str]:

@@ -34,7 +34,7 @@ _LANE = re.compile(r"[._-](L(?:00)?[1-8]|lane\d)(_R1)?(_001)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Found:
+class Discovered:
     """A count file, or one sample's columns in it."""
 
     sample: str
@@ -45,7 +45,7 @@ class Found:
     kind: str = ""  # the context or modification in its name
 
 
-def find_samples(folder: Path, kinds: Collection[str]) -> list[Found]:
+def find_samples(folder: Path, kinds: Collection[str]) -> list[Discovered]:
     """Each sample's files below `folder`, such that no read counts twice.
 
     Files that are named for a context or a modification are kept only if it is among `kinds`.
@@ -60,7 +60,7 @@ def find_samples(folder: Path, kinds: Collection[str]) -> list[Found]:
             refusals.append((path, error))
             continue
         found += [
-            Found(name or _bare(file_stem(path)), path, layout.format.name, column=str(number) if name else "")
+            Discovered(name or _bare(file_stem(path)), path, layout.format.name, column=str(number) if name else "")
             for number, name in enumerate(layout.samples or [""], 1)
         ]
     if not found:
@@ -95,15 +95,15 @@ def _bare(name: str) -> str:
     return _STEPS.sub("", name) or name
 
 
-def _leave_out(files: list[Found], why: str) -> None:
+def _leave_out(files: list[Discovered], why: str) -> None:
     if files:
         logger.info(f"Left out {listed([file.path.name for file in files], 2)}: {why}.")
 
 
-def _of_kinds(found: list[Found], kinds: Collection[str]) -> list[Found]:
+def _of_kinds(found: list[Discovered], kinds: Collection[str]) -> list[Discovered]:
     """MethylDackel writes a file for each context, and MethBat for each modification."""
-    kept: list[Found] = []
-    others: list[Found] = []
+    kept: list[Discovered] = []
+    others: list[Discovered] = []
     for file in found:
         named = None if file.column else _KIND.search(file.sample)
         if file.sample.endswith(".targeted") or (named and named[1].replace("p", "") not in kinds):
@@ -117,9 +117,9 @@ def _of_kinds(found: list[Found], kinds: Collection[str]) -> list[Found]:
     return kept
 
 
-def _named_apart(found: list[Found]) -> list[Found]:
+def _named_apart(found: list[Discovered]) -> list[Discovered]:
     """Files of one format and name, as in a folder for each sample, are told apart by their paths."""
-    formats: dict[tuple[str, str], list[Found]] = defaultdict(list)
+    formats: dict[tuple[str, str], list[Discovered]] = defaultdict(list)
     for file in found:
         formats[file.format, file.kind].append(file)
     named = []
@@ -138,14 +138,14 @@ def _named_apart(found: list[Found]) -> list[Found]:
     return named
 
 
-def _whole_samples(found: list[Found]) -> list[Found]:
+def _whole_samples(found: list[Discovered]) -> list[Discovered]:
     """A sample's file of all reads, in place of its haplotypes; without one, the haplotypes and the unphased rest."""
     wholes = {(file.sample, file.format) for file in found}
     parts = {file: _HAPLOTYPE.search(file.sample) for file in found}
     bases = {file: _bare(file.sample[: part.start()]) for file, part in parts.items() if part}
     split = {base for file, base in bases.items() if file.sample.endswith("ungrouped")}
-    kept: list[Found] = []
-    others: list[Found] = []
+    kept: list[Discovered] = []
+    others: list[Discovered] = []
     for file, part in parts.items():
         if not part or (part[2].isdecimal() and bases[file] not in split):  # A_1 and A_2 alone are replicates
             kept.append(replace(file, sample=file.sample.removesuffix("_combined")))
@@ -157,12 +157,12 @@ def _whole_samples(found: list[Found]) -> list[Found]:
     return kept
 
 
-def _with_lanes(found: list[Found]) -> list[Found]:
+def _with_lanes(found: list[Discovered]) -> list[Discovered]:
     lanes = {file: lane for file in found if not file.column and (lane := _LANE.search(file.sample)) and lane.start()}
     sizes = Counter((file.sample[: lane.start()], file.format, file.kind) for file, lane in lanes.items())
     wholes = {(file.sample, file.format, file.kind) for file in found}
-    kept: list[Found] = []
-    others: list[Found] = []
+    kept: list[Discovered] = []
+    others: list[Discovered] = []
     for file in found:
         lane = lanes.get(file)
         if not lane or sizes[whole := (file.sample[: lane.start()], file.format, file.kind)] == 1:
@@ -178,11 +178,11 @@ def _with_lanes(found: list[Found]) -> list[Found]:
     return kept
 
 
-def _one_format(found: list[Found]) -> list[Found]:
+def _one_format(found: list[Discovered]) -> list[Discovered]:
     """Each sample in one format, the commonest that it has."""
     samples = Counter(format for _, format in {(file.sample, file.format) for file in found})
-    kept: list[Found] = []
-    others: list[Found] = []
+    kept: list[Discovered] = []
+    others: list[Discovered] = []
     for format in sorted(samples, key=lambda name: (-samples[name], list(NAMES).index(name))):
         taken = {file.sample for file in kept}
         for file in (file for file in found if file.format == format):

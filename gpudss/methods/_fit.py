@@ -99,6 +99,11 @@ class Fit(ABC):
     def check(cls, design: Design, fitting: Fitting) -> None:
         """Refuse what the method cannot fit, before any count is read."""
 
+    @classmethod
+    def least_floats(cls, design: Design, fitting: Fitting) -> int:
+        """What the shortest chunk of its widest pass holds, so that too small a budget is refused before reading."""
+        return 0
+
     @abstractmethod
     def _fit(self) -> None:
         """The passes that every question shares. They may add to `notes`."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gpudss.backend.arrays import Array, beside, namespace, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.scans import range_sums
-from gpudss.data.storage import ArrayCells, compact_dtype
+from gpudss.data.storage import ArrayStorage, compact_dtype
 from gpudss.data.table import SiteTable
 from gpudss.kernels.scan import zero_if_nan
 from gpudss.runtime.chunk import Chunk, Outcome
@@ -89,13 +89,13 @@ def column_sums(
     return dict(zip(names, sums, strict=True))
 
 
-def read_sums(engine: Engine, edges: Indices, most_depth: int) -> ArrayCells:
+def read_sums(engine: Engine, edges: Indices, most_depth: int) -> ArrayStorage:
     """Each sample's reads in each (2, ranges) range, within the budget. No site has more than `most_depth`."""
     samples, dtype = engine.samples, compact_dtype(int((edges[1] - edges[0]).max(initial=1)) * most_depth)
     x, n = (engine.budget.array((samples, edges.shape[1]), dtype) for _ in "xn")
     for at, sums in batched_totals(engine, _read_sums, 2 * samples, edges):
         x[..., at], n[..., at] = np.split(sums.astype(dtype), 2)
-    return ArrayCells(x, n)
+    return ArrayStorage(x, n)
 
 
 def _read_sums(chunk: Chunk, edges: Array) -> Floats:

@@ -18,7 +18,8 @@ from gpudss.runtime.spill import DiskArray, SpillFile
 
 PROCESS_BYTES = 300_000_000  # Python and its libraries
 THREAD_BYTES = 64_000_000  # one chunk's arrays, or one block of text
-SITE_BYTES = 16  # a position, and the summaries that grow with the sites: prior estimates, null candidates
+FLOAT_BYTES = 6  # held for each float of a pass's width, since not all are live at once
+SITE_BYTES = 16  # a position, and the summaries that grow with the sites
 _MOST_WORKING_BYTES = 24 << 30  # longer chunks hide no more of a GPU's launch costs
 
 
@@ -51,6 +52,13 @@ class Budget:
                 f"{what} {describe_bytes(needed)} of memory and the budget is {describe_bytes(self.limit)}. "
                 f"Raise --memory, or {remedy}."
             )
+
+    def threads_for(self, chunk_bytes: int, what: str) -> int:
+        """How many threads can each hold a chunk of this size, which may take what is spare. One must."""
+        room = self.threads * THREAD_BYTES + self.spare
+        if chunk_bytes > room:
+            self.require(2 * (chunk_bytes - THREAD_BYTES), what)
+        return min(self.threads, max(room // max(chunk_bytes, 1), 1))
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike, device: Device | None = None) -> Array:
         """Room for an array: on the device while it has plenty, then in host memory, then in a temporary file."""

@@ -18,10 +18,10 @@ from gpudss.backend.arrays import Array, each_array, is_device_array, to_host
 from gpudss.backend.devices import CudaDevice, Device, choose_device
 from gpudss.backend.jit import native
 from gpudss.data.sites import Sites
-from gpudss.data.storage import Cells
+from gpudss.data.storage import CountStorage
 from gpudss.options.execution import Execution
 from gpudss.runtime import resident
-from gpudss.runtime.budget import Budget, working_bytes
+from gpudss.runtime.budget import FLOAT_BYTES, THREAD_BYTES, Budget, working_bytes
 from gpudss.runtime.chunk import Chunk, Outcome
 from gpudss.runtime.cluster import Cluster
 from gpudss.runtime.plan import Halo, Span, batches, checked_spans, chunk_spans, extent
@@ -37,6 +37,7 @@ _DEVICE_BYTES = 24  # for each float of a pass's width: the temporaries of array
 _TASK_CELLS = 1 << 24  # the most counts that are read or sent at once
 _TASKS_A_WORKER = 4  # so that none waits long for the slowest
 _LEAST_SHARED_CELLS = 1 << 18  # a GPU gains nothing from a smaller task
+_CUDA_BYTES = 500_000_000  # of the host's memory, for CuPy and the driver
 SCRATCH_FROM_SITES = 4_000_000  # smaller columns are quicker in memory
 _CHECKED_CELLS, _CHECKED_SITES = 6_000, (64, 1_000)
 
@@ -46,7 +47,9 @@ _TaskOf = Callable[[Sequence[Span], bool], Task]  # from some chunks, and whethe
 class Engine:
     """Runs chunk functions over one set of sites and, where there are any, their counts. `held` bytes are taken."""
 
-    def __init__(self, sites: Sites, cells: Cells | None, samples: int, execution: Execution, held: int = 0) -> None:
+    def __init__(
+        self, sites: Sites, cells: CountStorage | None, samples: int, execution: Execution, held: int = 0
+    ) -> None:
         self.sites, self.samples, self.execution = sites, samples, execution
         self.seconds: dict[str, float] = {}
         self.budget = Budget(execution, len(sites), held + (0 if cells is None else cells.resident_bytes))
@@ -58,6 +61,8 @@ class Engine:
             request = "cpu"
         sample = None if cells is None or cells.grain else cells.read(0, 0)[1]
         self._given_on_device = is_device_array(sample)
+        if request == "auto" and not self._given_on_device and self.budget.spare < _CUDA_BYTES:
+            request = "cpu"
         self.device = choose_device(request, size, sample, threads=self.budget.threads)
         self._compiles = self.device.compiled and (self.device.is_host or size >= native.COMPILE_FROM_CELLS)
         self._checked: set[tuple[str, Device]] = set()
@@ -113,7 +118,7 @@ class Engine:
         """
         cluster, around = self._cluster if counts else None, Halo(reach, halo)
         devices = self.device.members if counts else self.device.members[:1]
-        spans = list(chunk_spans(self.sites, self._chunk_sites(width, cluster, devices), around))
+        spans, threads = self._spans(self._chunk_sites(width, cluster, devices), around, width, cluster is None)
         spans = [span for span in spans if wanted is None or wanted(span.start, span.stop)]
         groups = batches(spans, self._batch_sites(cluster, devices) if counts else 0)
         columns = dict(into or {})
@@ -126,7 +131,7 @@ class Engine:
         if cluster is not None:
             results = (keep(pieces) for pieces in cluster.map(task(group, True) for group in groups))
         elif self.device.is_host:
-            threads = max(min(self.budget.threads, len(groups)), 1)
+            threads = max(min(threads, len(groups)), 1)
             results = threaded_map(lambda group: keep(task(group, False).run(self.device)), groups, threads)
         else:
             results = self._on_devices(devices, _kind(function), task, groups, keep)
@@ -137,6 +142,19 @@ class Engine:
                 if self.execution.progress:
                     self.execution.progress(stage, done, len(groups))
         return columns, summaries
+
+    def _spans(self, size: int, halo: Halo, width: int, local: bool) -> tuple[list[Span], int]:
+        """A pass's chunks and threads. Many samples under a wide halo get shorter chunks first, then fewer threads."""
+        spans, budget = list(chunk_spans(self.sites, size, halo)), self.budget
+        if not (local and self.device.is_host and any(halo)):
+            return spans, budget.threads
+
+        def largest() -> int:
+            return FLOAT_BYTES * width * max(span.last - span.first for span in spans)
+
+        if largest() > THREAD_BYTES + budget.spare // budget.threads:
+            spans = list(chunk_spans(self.sites, size, halo, halos=1))
+        return spans, budget.threads_for(largest(), f"These {self.samples:,} samples need")
 
     def _on_devices(
         self, devices: Sequence[Device], kind: str, task: _TaskOf, groups: Sequence[Sequence[Span]],

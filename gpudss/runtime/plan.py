@@ -28,12 +28,12 @@ class Halo(NamedTuple):
     sites: int = 0
 
 
-def chunk_spans(sites: Sites, size: int, halo: Halo) -> Iterator[Span]:
-    """Chunks of about `size` sites. There is one even of no sites."""
+def chunk_spans(sites: Sites, size: int, halo: Halo, halos: int = 4) -> Iterator[Span]:
+    """Chunks of about `size` sites, or of so many `halos` if that is more. There is one even of no sites."""
     start = 0
     while True:
         first = _around(sites, start, halo)[0] if start else 0
-        stop = min(start + max(size, 4 * (start - first)), len(sites))  # a wide halo is worth a long chunk
+        stop = min(start + max(size, halos * (start - first)), len(sites))
         yield Span(first, start, stop, _around(sites, stop - 1, halo)[1] if stop else 0)
         if (start := stop) == len(sites):
             return

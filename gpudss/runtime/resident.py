@@ -11,7 +11,7 @@ from gpudss.backend.devices import Device
 from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Counting, Table
 from gpudss.data.sites import Sites, pack_keys
-from gpudss.data.storage import ArrayCells, Cells
+from gpudss.data.storage import ArrayStorage, CountStorage
 from gpudss.runtime.budget import Budget
 from gpudss.runtime.threads import threaded_map
 
@@ -33,7 +33,7 @@ def _fits(size: int, device: Device, budget: Budget) -> bool:
     return size <= 2 * (device.free_bytes() - budget.device_reserve) // 3
 
 
-def counts(cells: Cells, samples: int, sites: int, device: Device, budget: Budget) -> Cells:
+def counts(cells: CountStorage, samples: int, sites: int, device: Device, budget: Budget) -> CountStorage:
     """The compact counts on the device or, if they find no room, as they are: they then go up a chunk at a time."""
     dtype = dtype_name(cells.read(0, 0)[1])
     if not _fits(sites * (8 + 2 * samples * np.dtype(dtype).itemsize), device, budget):
@@ -46,7 +46,7 @@ def counts(cells: Cells, samples: int, sites: int, device: Device, budget: Budge
                 device.fill(whole[:, start:stop], block)
 
         _in_blocks(copy, sites, max(_BLOCK_CELLS // samples, cells.grain, 1), budget)
-        return ArrayCells(x, n)
+        return ArrayStorage(x, n)
     return cells
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gpudss.backend import cards
 from gpudss.backend.arrays import Array, each_array, to_host
 from gpudss.backend.devices import ORACLE, CudaDevice, Device
-from gpudss.data.storage import Cells
+from gpudss.data.storage import CountStorage
 from gpudss.errors import ResourceError
 from gpudss.runtime.agreement import SEARCHED, largest_difference
 from gpudss.runtime.chunk import Chunk, Outcome, Reordered
@@ -34,7 +34,7 @@ class Task(NamedTuple):
     halo: Halo
     keys: Array
     arrays: Mapping[str, Array]
-    cells: Cells | None
+    cells: CountStorage | None
     checks: Sequence[Span] = ()
 
     def run(self, device: Device) -> Generator[Piece, None, None]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
-from gpudss.data.storage import ArrayCells, compact_dtype
+from gpudss.data.storage import ArrayStorage, compact_dtype
 from gpudss.runtime.resources import thread_count
 from gpudss.simulation.methylome import STRETCH, Methylome, Stretch
 from gpudss.simulation.scenario import Scenario
@@ -102,7 +102,7 @@ class Simulation:
                     x, n = x.astype(wide, copy=False), n.astype(wide, copy=False)
                     x[row, stretch.start :][at], n[row, stretch.start :][at] = methylated, total
         sites = Sites(self._chromosomes, -(-np.arange(chromosomes + 1, dtype=np.int64) * size // chromosomes), pos)
-        return Counts.of(sites, ArrayCells(x, n), [sample.name for sample in samples], self.scenario.covariates)
+        return Counts.of(sites, ArrayStorage(x, n), [sample.name for sample in samples], self.scenario.covariates)
 
     @cached_property
     def truth(self) -> NDArray[np.bool_]:

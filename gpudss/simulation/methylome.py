@@ -43,7 +43,7 @@ _GENOMES = {
 }  # fmt: skip
 
 
-class Regions(NamedTuple):
+class TrueRegions(NamedTuple):
     """True regions, as half-open ranges of a stretch's sites."""
 
     first: Integers
@@ -89,7 +89,7 @@ class Stretch:
         return gaps, np.repeat(np.clip(random.beta(*level[kind].T), 0.002, 0.995), lengths)
 
     @cached_property
-    def regions(self) -> Regions:
+    def regions(self) -> TrueRegions:
         random, (least, most) = self.random(_REGIONS), _REGION_SITES
         wanted = round(self.scenario.region_share * self.size)
         ends = np.cumsum(random.integers(least, most + 1, wanted // least + 1))
@@ -102,7 +102,7 @@ class Stretch:
         edges = np.unique(np.concatenate([stop - lengths, stop, np.flatnonzero(self.opens)]))
         owner = np.searchsorted(stop, edges[:-1], side="right")
         inside = np.append(stop - lengths, self.size)[owner] <= edges[:-1]
-        return Regions(edges[:-1][inside], edges[1:][inside], effect[owner[inside]])
+        return TrueRegions(edges[:-1][inside], edges[1:][inside], effect[owner[inside]])
 
     @cached_property
     def changed(self) -> Integers:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.data.sites import KEY_SHIFT
+from gpudss.data.sites import pack_keys
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +16,7 @@ def region_recovery(true: "pd.DataFrame", called: "pd.DataFrame") -> tuple[float
     numbers = {name: k for k, name in enumerate({*true["chr"], *called["chr"]})}
 
     def keys(regions: "pd.DataFrame") -> NDArray[np.int64]:
-        bases = np.array([numbers[name] for name in regions["chr"]], np.int64) << KEY_SHIFT
+        bases = pack_keys([numbers[name] for name in regions["chr"]], 0)
         return bases + regions[["start", "end"]].to_numpy(np.int64).T
 
     def overlapping(these: NDArray[np.int64], others: NDArray[np.int64]) -> int:

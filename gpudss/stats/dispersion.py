@@ -14,7 +14,7 @@ _MOST_ROUNDS = 20  # of three steps each; bisection alone would need under 30 st
 _Arrays = tuple[Array, ...]
 
 
-class Prior(NamedTuple):
+class DispersionPrior(NamedTuple):
     """The normal prior of log dispersion."""
 
     mean: float = -3.0
@@ -26,7 +26,7 @@ class Prior(NamedTuple):
         return math.exp(min(self.mean, kernels.HIGHEST))
 
 
-def estimate_prior(parts: Sequence[Array]) -> Prior:
+def estimate_prior(parts: Sequence[Array]) -> DispersionPrior:
     """The prior from the moment estimates of log dispersion at deep sites, of which the finite ones count."""
     xp = namespace(parts[0])
     values = sort(xp.concat(list(parts)))
@@ -34,14 +34,14 @@ def estimate_prior(parts: Sequence[Array]) -> Prior:
     values = values[int(xp.count_nonzero(values == -math.inf)) : sites]
     last = values.shape[0] - 1
     if sites < 50 or last < 0:
-        return Prior()
+        return DispersionPrior()
     places = [last * share for share in (0.25, 0.5, 0.75)]
     ends = to_host(xp.take(values, beside([end(at) for at in places for end in (math.floor, math.ceil)], values)))
     low, median, high = (a + (b - a) * (at % 1) for at, (a, b) in zip(places, ends.reshape(3, 2).tolist(), strict=True))
-    return Prior(median, max((high - low) / 1.39, 1e-3))
+    return DispersionPrior(median, max((high - low) / 1.39, 1e-3))
 
 
-def shrunken_dispersion(x: Array, n: Array, mu: Array, prior: Prior, *, as_dss: bool = False) -> Array:
+def shrunken_dispersion(x: Array, n: Array, mu: Array, prior: DispersionPrior, *, as_dss: bool = False) -> Array:
     """The posterior mode for (samples, sites) counts whose levels `mu` are (sites,) or (samples, sites).
 
     Of two modes, it is the one uphill of the prior's mean or, with `as_dss`, the one that R's optimiser finds.
@@ -59,7 +59,9 @@ def _taken(arrays: Sequence[Array], index: Array) -> _Arrays:
     return tuple(namespace(index).take(array, index, axis=-1) for array in arrays)
 
 
-def _search(data: _Arrays, state: Sequence[Array], prior: Prior, rounds: int = _MOST_ROUNDS) -> tuple[Array, Array]:
+def _search(
+    data: _Arrays, state: Sequence[Array], prior: DispersionPrior, rounds: int = _MOST_ROUNDS
+) -> tuple[Array, Array]:
     """A round of Newton steps, then more on the sites that have not settled. Gives the dispersion and its doubt."""
     phi, doubtful, moving, *state = fused(kernels.newton_round)(*data, *state, prior.mean, prior.sd**-2)
     if rounds > 1 and (index := nonzero(moving)).shape[0]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpudss.backend.arrays import Array, as_float, beside, is_device_array, namespace, near, to_host
 from gpudss.backend.fusion import fused
-from gpudss.data.sites import KEY_SHIFT
+from gpudss.data.sites import pack_keys
 from gpudss.errors import InputError
 from gpudss.kernels.gls import estimates
 from gpudss.kernels.two_group import wald
@@ -43,7 +43,7 @@ def moving_average(values: Array, pos: Array, *, chromosome: Array = None, span:
         xp = namespace(rows)
         keys = xp.astype(_moved(pos, rows), xp.int64)
         if chromosome is not None:
-            keys = keys + (xp.astype(_moved(chromosome, rows), xp.int64) << KEY_SHIFT)
+            keys = keys + xp.astype(_moved(chromosome, rows), xp.int64) * int(pack_keys(1, 0))
         if keys.shape != rows.shape[-1:] or (keys.shape[0] and to_host(xp.any(keys[1:] < keys[:-1]))):
             raise InputError("pos needs one position for each site, sorted by chromosome and then by position.")
         if span < 0 or not to_host(xp.all(xp.isfinite(rows))):
@@ -62,7 +62,7 @@ def eb_dispersion(methylated: Array, total: Array, mean: Array, *, m0: float = -
             raise InputError("methylated and total must both be (sites, samples), and mean the same or (sites,).")
         if not tau > 0 or not to_host(namespace(x).all((x >= 0.0) & (x <= n))):
             raise InputError("A dispersion needs 0 <= methylated <= total at every site, and a tau above 0.")
-        return dispersion.shrunken_dispersion(x, n, mu, dispersion.Prior(m0, tau))
+        return dispersion.shrunken_dispersion(x, n, mu, dispersion.DispersionPrior(m0, tau))
 
 
 def wald_test(mu1: Array, mu2: Array, variance: Array) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from gpudss.backend.devices import ArrayApiDevice, CudaDevice, Device, choose_de
 from gpudss.checks.doctor import ORACLE
 from gpudss.data import result
 from gpudss.data.sites import Sites
-from gpudss.data.storage import Cells, SiteSubset
+from gpudss.data.storage import CountStorage, SiteSubset
 from gpudss.options.execution import Execution
 from gpudss.runtime.engine import Engine
 from gpudss.stats import fdr as adjustment
@@ -222,7 +222,7 @@ def test_no_memory_at_all_is_a_clear_error(strict, monkeypatch):
 # Clusters
 
 
-class Numbered(Cells):
+class Numbered(CountStorage):
     """As small to send as a store is. Each site's count is its index."""
 
     portable = True

@@ -7,7 +7,7 @@ import gpudss
 from gpudss.checks.excerpt import DISPERSION, WINDOW, even_ranges, read_ranges, take_excerpt
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
-from gpudss.data.storage import ArrayCells
+from gpudss.data.storage import ArrayStorage
 
 
 def sites_of(sizes):
@@ -38,7 +38,7 @@ def test_the_order_of_chromosomes_does_not_change_which_sites_are_taken():
 @pytest.mark.parametrize("grain", [0, 700])
 def test_ranges_are_read_whole_and_in_order(grain):
     n = np.random.default_rng(0).integers(0, 99, (40, 20_000), dtype=np.uint8)
-    cells = ArrayCells(n // 2, n)
+    cells = ArrayStorage(n // 2, n)
     cells.grain = grain
     starts, stops = np.array([0, 10, 3000, 9000, 19_990]), np.array([10, 2500, 8000, 9001, 20_000])
     index, x, total = (np.concatenate(part, axis=-1) for part in zip(*read_ranges(cells, starts, stops), strict=True))
@@ -66,7 +66,9 @@ def test_a_large_input_gives_the_same_bounded_excerpt_from_a_device_or_a_store(s
     counts, every = gpudss.simulate(sites=150_000, groups=(1, 1)).counts, np.ones(2, bool)
     expected = take_excerpt(counts, every)
     assert expected.sites == pytest.approx(65_536, rel=0.02)
-    on_device = Counts.of(counts.sites, ArrayCells(*map(strict.put, counts.cells.read(0, len(counts)))), counts.samples)
+    on_device = Counts.of(
+        counts.sites, ArrayStorage(*map(strict.put, counts.cells.read(0, len(counts)))), counts.samples
+    )
     gpudss.write_store(counts, tmp_path / "store")
     for other in on_device, gpudss.read_counts(tmp_path / "store"):
         np.testing.assert_allclose(take_excerpt(other, every).level, expected.level, rtol=1e-12)

@@ -18,7 +18,7 @@ import zarr
 import gpudss
 from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
-from gpudss.data.storage import Cells, compact_dtype
+from gpudss.data.storage import CountStorage, compact_dtype
 from gpudss.errors import InputError, ResourceError
 from gpudss.io import claim
 from gpudss.io.store import check_target, is_store, open_store, store_identity, write_store
@@ -95,7 +95,7 @@ def test_a_late_deep_site_widens_the_store(tmp_path):
     total = np.append(np.ones(249, int), 70_000)[:, None]
     counts = Counts("chr1", np.arange(1, 251), total - 1, total)
 
-    class Narrowest(Cells):
+    class Narrowest(CountStorage):
         def read(self, start, stop):
             x, n = counts.cells.read(start, stop)
             return x.astype(compact_dtype(n.max())), n.astype(compact_dtype(n.max()))

@@ -117,7 +117,7 @@ def test_filters_find_what_the_table_holds(page, regions):
 
 @pytest.mark.parametrize("strong", [True, False])
 def test_a_chosen_region_shows_each_sample_by_name(page, run, regions, strong):
-    row = regions.index[regions["nCG"] < 40][1 if strong else -1]
+    row = regions["nCG"].head(100).idxmin() if strong else regions.index[regions["nCG"] < 40][-1]
     page.filter(position=place(region := regions.loc[row]))
     page.click(f"#region-table tr[data-row='{row - 1}']")
     assert page.tab.text_content("#region-title") == f"{row:,}. {place(region)}"

@@ -72,9 +72,9 @@ def test_a_term_of_a_hundred_pairs_is_refused_at_once(tmp_path):
     assert status == 1 and "at most 50" in said and "Read" not in said
 
 
-def test_two_thousand_samples_finish_or_are_refused_at_once(tmp_path):
-    sheet = gpudss.simulate(sites=3_000, groups=(1000, 1000)).write(tmp_path)
+def test_two_thousand_samples_are_refused_at_once_or_finish_in_a_larger_budget(tmp_path):
+    sheet = gpudss.simulate(sites=8_000, groups=(1000, 1000)).write(tmp_path)
     status, said = capped(400, "run", sheet, *AB, "--out", tmp_path / "out")
-    assert status == 0 or ("Raise --memory" in said and "Running on" not in said), said
-    status, said = capped(600, "run", sheet, *AB, "--out", tmp_path / "out")
-    assert status == 0, said
+    assert status == 1 and "Raise --memory" in said and "Read " not in said, said
+    status, said = capped(1200, "run", sheet, *AB, "--out", tmp_path / "out")
+    assert status == 0 and "8,000 of 8,000 sites tested" in said, said

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.data.sites import Sites, unpack_keys
-from gpudss.data.storage import ArrayCells, Cells, compact_dtype
+from gpudss.data.storage import ArrayStorage, CountStorage, compact_dtype
 from gpudss.io.join.merge import starts_of
 from gpudss.io.join.selection import SiteBlock
 from gpudss.io.join.slabs import Slabs
@@ -52,7 +52,7 @@ class Assembly:
         self.sites += len(block.arrays[0])
         check_positions_fit(self.sites, self._budget, "There are at least")
 
-    def finish(self, names: Sequence[str]) -> tuple[Sites, Cells]:
+    def finish(self, names: Sequence[str]) -> tuple[Sites, CountStorage]:
         """The sites, on those of the chromosomes `names` that have any, and their counts."""
         nothing = np.empty(0, np.int64)
         numbers = np.concatenate([nothing, *(block.chromosomes for _, block in self._blocks)])
@@ -73,4 +73,4 @@ class Assembly:
         list(threaded_map(copy, emptied(), self._budget.threads))
         new = starts_of(numbers)
         chromosomes = tuple(map(names.__getitem__, numbers[new].tolist()))
-        return Sites(chromosomes, np.append(offsets[new], self.sites), pos), ArrayCells(methylated, total)
+        return Sites(chromosomes, np.append(offsets[new], self.sites), pos), ArrayStorage(methylated, total)

@@ -11,7 +11,7 @@ from gpudss.data.sites import unpack_keys
 from gpudss.data.storage import MAX_DEPTH, compact_dtype
 from gpudss.errors import InputError
 from gpudss.io.join.lane import Lane
-from gpudss.io.join.rows import FENCE, Rows
+from gpudss.io.join.rows import FENCE, SampleRows
 from gpudss.io.join.selection import SiteBlock
 
 END = 1 << 62  # above every key
@@ -61,7 +61,7 @@ def join(samples: Sequence[Sequence[Lane]], low: int, high: int) -> tuple[SiteBl
             if lane.choice.needs_pairing:
                 rows = _summed(rows._replace(keys=rows.keys - np.isin(rows.keys, seconds)), lane)
             parts.append(rows)
-        rows = parts[0] if len(parts) == 1 else _summed(Rows.join(parts).in_order(), lanes[0])
+        rows = parts[0] if len(parts) == 1 else _summed(SampleRows.join(parts).in_order(), lanes[0])
         if any(len(lane.choice.summands) > 1 for lane in lanes):
             # A site without a row for the first modification has no total, and separate files may differ in depth.
             rows = rows._replace(methylated=np.minimum(rows.methylated, rows.total)).take(np.flatnonzero(rows.total))
@@ -82,7 +82,7 @@ def second_of_pairs(keys: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray
     return paired & (place % 2 == 1), ~paired & (length > 1)
 
 
-def _summed(rows: Rows, lane: Lane) -> Rows:
+def _summed(rows: SampleRows, lane: Lane) -> SampleRows:
     """One row for each key."""
     starts = starts_of(rows.keys)
     if starts.all():
@@ -96,10 +96,10 @@ def _summed(rows: Rows, lane: Lane) -> Rows:
         problem = f"the rows at position {pos} add up to more than the limit of {MAX_DEPTH:,} reads. Check them."
         raise InputError.at(lane.choice.entry.path, None, problem)
     dtype = compact_dtype(deepest)
-    return Rows(rows.keys.take(first), methylated.astype(dtype), total.astype(dtype))
+    return SampleRows(rows.keys.take(first), methylated.astype(dtype), total.astype(dtype))
 
 
-def _aligned(samples: Sequence[Rows]) -> SiteBlock:
+def _aligned(samples: Sequence[SampleRows]) -> SiteBlock:
     keys = [rows.keys for rows in samples]
     if all(np.array_equal(own, keys[0]) for own in keys[1:]):
         return SiteBlock(keys[0], np.stack([s.methylated for s in samples]), np.stack([s.total for s in samples]))

@@ -12,7 +12,7 @@ from gpudss.io.fields import listed
 from gpudss.io.join.chromosomes import common_name
 from gpudss.io.join.lane import Lane
 from gpudss.io.join.merge import END, starts_of
-from gpudss.io.join.rows import Rows
+from gpudss.io.join.rows import SampleRows
 
 _WINDOWS, _WINDOW_FENCES = 16, 3  # the stretches of the genome in which samples are compared
 _FIRST, _SECOND = "first", "second"  # a sample that has only one site of each CpG
@@ -53,9 +53,9 @@ def check_overlap(lanes: Sequence[Lane], names: Sequence[str], merging: bool) ->
     firsts = range(0, _WINDOWS * step, step) if step > _WINDOW_FENCES else ()
     windows = [(int(fences[first]), int(fences[first + _WINDOW_FENCES])) for first in firsts] or [(0, END)]
 
-    def probe(lane: Lane) -> Rows:
-        rows = Rows.join([lane.rows.between(low, high) for low, high in windows])
-        return Rows(*(array[starts_of(rows.keys)] for array in rows))
+    def probe(lane: Lane) -> SampleRows:
+        rows = SampleRows.join([lane.rows.between(low, high) for low, high in windows])
+        return SampleRows(*(array[starts_of(rows.keys)] for array in rows))
 
     theirs = probe(reference).keys
     their_pairs = _pairs(theirs)
@@ -179,7 +179,7 @@ def _shift(ours: NDArray[np.int64], theirs: NDArray[np.int64], shared: NDArray[n
     return 0
 
 
-def _refuse_copy(lane: Lane, rows: Rows, seen: dict[tuple[int, int], Lane]) -> None:
+def _refuse_copy(lane: Lane, rows: SampleRows, seen: dict[tuple[int, int], Lane]) -> None:
     """Real samples never agree at hundreds of sites with varied counts. Made-up ones with a few values may."""
     counts = rows.total.astype(np.uint64) << 32 | rows.methylated
     twin = seen.setdefault((len(lane.rows), hash((rows.keys.tobytes(), counts.tobytes()))), lane)

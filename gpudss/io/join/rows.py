@@ -17,7 +17,7 @@ FENCE = 512  # rows between the keys of a batch that stay in memory
 _SHORTEST_STRETCH = 4096  # rows, on average, that are worth a batch of their own
 
 
-class Rows(NamedTuple):
+class SampleRows(NamedTuple):
     """One sample's reads at some sites."""
 
     keys: NDArray[Any]
@@ -25,25 +25,25 @@ class Rows(NamedTuple):
     total: NDArray[Any]
 
     @classmethod
-    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+    def join(cls, parts: Sequence["SampleRows"]) -> "SampleRows":
         if len(parts) == 1:
             return parts[0]
         return cls(*(np.concatenate(arrays) for arrays in zip(NO_ROWS, *parts, strict=True)))
 
-    def take(self, index: NDArray[np.int64]) -> "Rows":
-        return Rows(*(array.take(index) for array in self))
+    def take(self, index: NDArray[np.int64]) -> "SampleRows":
+        return SampleRows(*(array.take(index) for array in self))
 
-    def in_order(self) -> "Rows":
+    def in_order(self) -> "SampleRows":
         return self if np.all(self.keys[1:] >= self.keys[:-1]) else self.take(np.argsort(self.keys, kind="stable"))
 
 
-NO_ROWS = Rows(np.empty(0, np.int64), np.empty(0, np.uint8), np.empty(0, np.uint8))
+NO_ROWS = SampleRows(np.empty(0, np.int64), np.empty(0, np.uint8), np.empty(0, np.uint8))
 
 
 class _Batch:
     """Rows in any order, of any chromosomes."""
 
-    def __init__(self, rows: Rows, slabs: Slabs, key_type: Any = np.int64) -> None:
+    def __init__(self, rows: SampleRows, slabs: Slabs, key_type: Any = np.int64) -> None:
         self.arrays = [slabs.keep(rows.keys, key_type), slabs.keep(rows.methylated), slabs.keep(rows.total)]
         self.base = np.int64(0)  # what the stored keys lack
         self.fences = NO_ROWS.keys  # every FENCE-th key and the last, once sorted
@@ -51,25 +51,25 @@ class _Batch:
     def sort(self, ranks: NDArray[np.int64]) -> None:
         keys, methylated, total = (array[:] for array in self.arrays)
         chromosomes, pos = unpack_keys(keys)
-        renumbered = Rows(pack_keys(ranks.take(chromosomes), pos), methylated, total)
+        renumbered = SampleRows(pack_keys(ranks.take(chromosomes), pos), methylated, total)
         rows = renumbered.in_order()
         for array, values in zip(self.arrays[: 1 if rows is renumbered else 3], rows, strict=False):
             array[:] = values
         self.fences = _fences(rows.keys)
 
-    def between(self, low: int, high: int) -> Rows:
+    def between(self, low: int, high: int) -> SampleRows:
         first, last = self.fences.searchsorted((low, high)).tolist()
         start = max(first - 1, 0) * FENCE
         keys = self.arrays[0][start : last * FENCE] + self.base
         begin, end = keys.searchsorted((low, high)).tolist()
         span = slice(start + begin, start + end)
-        return Rows(keys[begin:end], self.arrays[1][span], self.arrays[2][span])
+        return SampleRows(keys[begin:end], self.arrays[1][span], self.arrays[2][span])
 
 
 class _Stretch(_Batch):
     """Rows of one chromosome that came in order, as most do. They keep only their positions and need no sorting."""
 
-    def __init__(self, rows: Rows, slabs: Slabs) -> None:
+    def __init__(self, rows: SampleRows, slabs: Slabs) -> None:
         super().__init__(rows, slabs, np.uint32)
         self.fences = _fences(rows.keys)
 
@@ -89,19 +89,19 @@ class SortedRows:
     def __init__(self, slabs: Slabs, batch_rows: int) -> None:
         self._slabs, self._batch_rows = slabs, batch_rows
         self._batches: dict[int, _Batch] = {}
-        self._waiting: list[Rows] = []
+        self._waiting: list[SampleRows] = []
         self._waiting_rows = self._count = 0
 
     def __len__(self) -> int:
         return self._count
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: SampleRows) -> None:
         count = len(rows.keys)
         self._count += count
         breaks = np.flatnonzero(np.diff(rows.keys).view(np.uint64) > MAX_POSITION)  # back, or to another chromosome
         if (len(breaks) + 1) * _SHORTEST_STRETCH <= count:
             for start, stop in pairwise([0, *(breaks + 1).tolist(), count]):
-                self._batches[len(self._batches)] = _Stretch(Rows(*(a[start:stop] for a in rows)), self._slabs)
+                self._batches[len(self._batches)] = _Stretch(SampleRows(*(a[start:stop] for a in rows)), self._slabs)
             return
         self._waiting.append(rows)
         self._waiting_rows += count
@@ -110,7 +110,7 @@ class SortedRows:
 
     def flush(self) -> None:
         if self._waiting_rows:
-            self._batches[len(self._batches)] = _Batch(Rows.join(self._waiting), self._slabs)
+            self._batches[len(self._batches)] = _Batch(SampleRows.join(self._waiting), self._slabs)
         self._waiting, self._waiting_rows = [], 0
 
     def sort(self, ranks: NDArray[np.int64]) -> None:
@@ -125,10 +125,10 @@ class SortedRows:
         """Every FENCE-th key of each batch: an even sample of the rows, unsorted."""
         return np.concatenate([NO_ROWS.keys, *(batch.fences[:-1] for batch in self._batches.values())])
 
-    def between(self, low: int, high: int) -> Rows:
+    def between(self, low: int, high: int) -> SampleRows:
         """The rows with `low <= key < high`, in order. A key may repeat."""
         touched = np.flatnonzero((self._first < high) & (self._last >= low)).tolist()
-        rows = Rows.join([self._batches[number].between(low, high) for number in touched])
+        rows = SampleRows.join([self._batches[number].between(low, high) for number in touched])
         return rows.in_order() if len(touched) > 1 else rows
 
     def forget_below(self, key: int) -> None:

@@ -18,7 +18,7 @@ from gpudss.io.formats.head import Head
 from gpudss.io.formats.layout import FileLayout
 from gpudss.io.formats.parse import Columns, Parser
 from gpudss.io.join import selection
-from gpudss.io.join.rows import NO_ROWS, Rows
+from gpudss.io.join.rows import NO_ROWS, SampleRows
 from gpudss.io.join.wanted import STRAND_GAP, Choice, Contents, Wanted
 
 _CONTEXTS = (*labels.CONTEXTS, "")  # by their numbers in arrays
@@ -53,7 +53,7 @@ class Sifted:
     line_count: int
     row_count: int
     chromosomes: NDArray[np.int64]  # the numbers of all that the block names
-    rows: list[Rows] = field(default_factory=list)
+    rows: list[SampleRows] = field(default_factory=list)
     left_out: list[Counter[str]] = field(default_factory=list)
     seen: dict[str, set[str]] = field(default_factory=dict)  # the labels in the rows, by the option that chooses them
     reads: Counter[bool] = field(default_factory=Counter)  # by whether the genome has a cytosine there
@@ -138,7 +138,7 @@ class _Block:
             gaps = _GAPS.take(self._contexts(choice)) if choice.has_context else np.uint8(choice.gap)
             shift = ((self._reference[0] if choice.genome else self._strands) < 0) * gaps
             keys = keys - shift * (self._pos > shift)
-        rows = Rows(keys, methylated.astype(dtype), total.astype(dtype))
+        rows = SampleRows(keys, methylated.astype(dtype), total.astype(dtype))
         self._sifted.rows.append(rows.take(np.flatnonzero(kept)) if left_out else rows)
         self._sifted.left_out.append(left_out)
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, to_host
 from gpudss.data.counts import Counts
-from gpudss.data.storage import ArrayCells, Cells
+from gpudss.data.storage import ArrayStorage, CountStorage
 from gpudss.errors import InputError
 from gpudss.io.place import checksum, place_of
 from gpudss.runtime.spill import DiskArray, NpyColumn, npy_header
@@ -90,14 +90,14 @@ class SavedColumn(DiskArray):
         return self._saved.rows(*(index[-1] if isinstance(index, tuple) else index).indices(self.shape[0])[:2])
 
 
-class SavedCounts(Cells):
+class SavedCounts(CountStorage):
     """What `count_pieces` wrote. They pickle with their values."""
 
     def __init__(self, path: Path, sites: int) -> None:
         self._saved, self._sites = _File(path), sites
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ArrayCells, self.read(0, self._sites)
+        return ArrayStorage, self.read(0, self._sites)
 
     def read(self, start: int, stop: int) -> tuple[NDArray[Any], NDArray[Any]]:
         *_, samples, length = self._saved.shape

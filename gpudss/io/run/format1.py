@@ -14,7 +14,7 @@ from gpudss.data import schema
 from gpudss.data.counts import Counts
 from gpudss.data.result import Result
 from gpudss.data.sites import PooledRegions, Sites, pack_keys
-from gpudss.data.storage import Cells
+from gpudss.data.storage import CountStorage
 from gpudss.data.table import SiteTable
 from gpudss.errors import InputError
 from gpudss.io.run import state
@@ -26,7 +26,7 @@ _DETAILS = ["settings", "device", "design", "priors", "relabellings"]
 _PLACES = "chr", "pos", "start", "end", "name", "nCG"
 
 
-class SavedCells(Cells):
+class SavedCells(CountStorage):
     """An Arrow file with a batch for each block of sites. Its columns are (samples, sites) arrays, flattened."""
 
     def __init__(self, path: Path, samples: int) -> None:
@@ -68,7 +68,7 @@ def read_sites(files: state.Files, names: Mapping[str, Any]) -> Sites:
     return Sites(tuple(names["chromosomes"]), *(state.read_arrays(files, name)[""] for name in ("offsets", "pos")))
 
 
-def read_cells(files: state.Files, sites: Sites) -> Cells:
+def read_cells(files: state.Files, sites: Sites) -> CountStorage:
     try:
         return SavedCells(files(COUNTS), len(state.read_names(files)["samples"]))
     except pl.exceptions.PolarsError as error:

@@ -31,6 +31,7 @@ from gpudss.io.tables import SITE_FORMATS, write_table
 from gpudss.methods import caller_for
 from gpudss.options.thresholds import Thresholds
 from gpudss.regions.caller import Caller, region_reads, table_engine
+from gpudss.runtime.budget import THREAD_BYTES, Budget
 
 log = logging.getLogger(__name__)
 
@@ -112,16 +113,19 @@ def write_checks(result: Result, stage: Path) -> None:
 
 
 def write_sites(result: Result, path: Path) -> None:
-    table, progress = result.table, result.execution.progress
+    table, progress, budget = result.table, result.execution.progress, table_engine(result).budget
 
     def rows(span: tuple[int, int]) -> Rows:
         if progress:
             progress("write", span[1], len(table.sites))
         return table.rows(*span)
 
-    write_table(
-        path, rows, table.spans(4 * BLOCK_SITES), table.sites.chromosomes, threads=table_engine(result).budget.threads
-    )
+    write_table(path, rows, table.spans(_block_sites(budget)), table.sites.chromosomes, threads=budget.threads)
+
+
+def _block_sites(budget: Budget) -> int:
+    """Long blocks are quicker to write, but Polars holds several of them and their text."""
+    return BLOCK_SITES * 4 if budget.spare > 4 * THREAD_BYTES else BLOCK_SITES // 2
 
 
 def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
@@ -138,7 +142,7 @@ def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
 
     with engine.timed("write"):
         _write_regions(result, regions.rows, stage)
-        spans, threads = table.spans(8 * BLOCK_SITES), engine.budget.threads
+        spans, threads = table.spans(_block_sites(engine.budget)), engine.budget.threads
         count = write_table(stage / LOCI, loci, spans, table.sites.chromosomes, threads=threads)
     return {
         "count": len(regions.rows["chr"]),

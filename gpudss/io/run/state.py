@@ -13,7 +13,7 @@ from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
 from gpudss.data.result import Question, Result, Tally
 from gpudss.data.sites import PooledRegions, Sites
-from gpudss.data.storage import Cells
+from gpudss.data.storage import CountStorage
 from gpudss.data.table import SiteTable
 from gpudss.io.place import Place, checksum, place_of
 from gpudss.io.run.arrays import SavedColumn, SavedCounts, count_pieces, write_column, write_pieces
@@ -78,11 +78,11 @@ def read_sites(files: Files, names: Mapping[str, Any]) -> Sites:
     return Sites(tuple(names["chromosomes"]), read_arrays(files, "offsets")[""], np.load(files(POSITIONS)))
 
 
-def read_cells(files: Files, sites: Sites) -> Cells:
+def read_cells(files: Files, sites: Sites) -> CountStorage:
     return SavedCounts(files(COUNTS), len(sites))
 
 
-def named_counts(sites: Sites, cells: Cells, names: Mapping[str, Any], record: Mapping[str, Any]) -> Counts:
+def named_counts(sites: Sites, cells: CountStorage, names: Mapping[str, Any], record: Mapping[str, Any]) -> Counts:
     covariates = {
         name: Covariate(tuple(values), levels and tuple(levels))
         for name, (values, levels) in names["covariates"].items()

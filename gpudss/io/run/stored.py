@@ -10,7 +10,7 @@ import numpy as np
 
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
-from gpudss.data.storage import Cells, SiteSubset
+from gpudss.data.storage import CountStorage, SiteSubset
 from gpudss.errors import InputError
 from gpudss.io.place import Place, place_of
 from gpudss.io.store import open_store, store_identity
@@ -30,7 +30,7 @@ def pointer_to(store: str, counts: Counts, run: Place) -> dict[str, str]:
 
 def stored_cells(
     pointer: Mapping[str, str] | str, sites: Sites, samples: Sequence[str], run: Place, record: Mapping[str, Any]
-) -> Cells:
+) -> CountStorage:
     """Format 1 kept only the store's path, so its store must list the same files for the same samples."""
     path = pointer if isinstance(pointer, str) else pointer["path"]
     if not isinstance(pointer, str) and "relative" in pointer and (run / pointer["relative"]).exists():

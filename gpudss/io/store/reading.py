@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
 from gpudss.data.sites import Sites
-from gpudss.data.storage import Cells
+from gpudss.data.storage import CountStorage
 from gpudss.errors import GpudssError
 from gpudss.io.place import Place, Url
 from gpudss.io.store.location import METADATA, attributes, header
@@ -79,7 +79,7 @@ def _chunk(array: Place, key: str, dtype: np.dtype[Any], shape: tuple[int, int],
     return np.reshape(values, shape, order=order)
 
 
-class StoreCells(Cells):
+class StoreCells(CountStorage):
     """Some samples of a store. Only the chunks that hold them are fetched."""
 
     def __init__(self, store: Place, identity: str, rows: Sequence[int], grain: int) -> None:

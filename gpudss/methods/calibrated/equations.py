@@ -11,14 +11,14 @@ from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Stack
 from gpudss.design.model import Floats
 from gpudss.kernels import estimable as kernels
-from gpudss.kernels.estimable import Shape, Sums
+from gpudss.kernels.estimable import NormalSums, Shape
 
 _MOST_STEPS = 1_500  # of a factorisation that is written out in one kernel: 16 dense columns
 _FUSED_STEPS = 8_000  # from about here a kernel runs an operation at a time, and each entry is an array
 _BLOCK = 8  # columns that one launch takes out
 
 
-class Rows(NamedTuple):
+class Observations(NamedTuple):
     """What is fitted: samples, or couples of samples."""
 
     weights: Array  # (rows, units)
@@ -86,9 +86,9 @@ class Equations:
         ]
         self.width = copies * sums[0], copies * sums[1]  # floats for each unit: shared, and for each labelling
 
-    def sums(self, rows: Rows, weight: Array, sex_linked: Array | None, batch: range = range(1)) -> Sums:
+    def sums(self, rows: Observations, weight: Array, sex_linked: Array | None, batch: range = range(1)) -> NormalSums:
         gram, moments = self._gram.sums(rows.weights, batch), self._moments.sums(rows.weighted, batch)
-        sums = Sums(*gram, *moments, rows.squares, rows.count, weight, sex_linked)
+        sums = NormalSums(*gram, *moments, rows.squares, rows.count, weight, sex_linked)
         return _without_first(self.removed, sums, self._full) if self.removed else sums
 
 
@@ -102,7 +102,7 @@ def _steps(pattern: NDArray[np.bool_]) -> int:
     return steps
 
 
-def _without_first(count: int, sums: Sums, shape: Shape) -> Sums:
+def _without_first(count: int, sums: NormalSums, shape: Shape) -> NormalSums:
     """The sums of what the first `count` columns leave of the others, as lists.
 
     Each column is one array: its shared entries from the diagonal down, then the varying ones, then the response's.
@@ -138,13 +138,13 @@ def _without_first(count: int, sums: Sums, shape: Shape) -> Sums:
         done.append((column, inverse))
     wanted = [pair for pair, _ in shape.gram if pair[1] >= count], [(size, j) for j in range(count, size)]
     gram, moments = ([less(given(i, j), [entry(k, i) for k in range(count)], j) for i, j in pairs] for pairs in wanted)
-    return Sums(gram, None, moments, None, squares, rows, *sums[6:])
+    return NormalSums(gram, None, moments, None, squares, rows, *sums[6:])
 
 
-def first_labelling(sums: Sums) -> Sums:
+def first_labelling(sums: NormalSums) -> NormalSums:
     def first(part: Stack | list[Array] | None) -> Stack | list[Array] | None:
         if isinstance(part, list):
             return [entry if entry.ndim == 1 else entry[0, :] for entry in part]
         return part if part is None or part.array.ndim == 2 else Stack(part.array[:, 0, :])
 
-    return Sums._make([*map(first, sums[:4]), *sums[4:]])
+    return NormalSums._make([*map(first, sums[:4]), *sums[4:]])

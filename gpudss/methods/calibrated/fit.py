@@ -17,9 +17,9 @@ from gpudss.design.relabel import relabel
 from gpudss.kernels import reads as kernels
 from gpudss.methods._fit import NO_RANK, Estimate, Findings, Fit
 from gpudss.methods.calibrated.cohort import Adjustment, adjust
-from gpudss.methods.calibrated.model import Model, Question, Response
+from gpudss.methods.calibrated.model import Contrast, Model, Response
 from gpudss.methods.calibrated.reads import TERMS, Sums, Terms, Weigher, sides, support, support_groups
-from gpudss.methods.calibrated.search import Scanner, Search
+from gpudss.methods.calibrated.search import SAMPLE_FLOATS, Scanner, Search
 from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, fitted_priors, prepared
 from gpudss.options.testing import PERMUTATIONS, SEED, Fitting, Relabelling
 from gpudss.regions.assembly import FOCAL_GAP
@@ -64,6 +64,10 @@ class CalibratedFit(Fit):
     @classmethod
     def check(cls, design: Design, fitting: Fitting) -> None:
         """It fits any design of full rank."""
+
+    @classmethod
+    def least_floats(cls, design: Design, fitting: Fitting) -> int:
+        return 0 if fitting.pooled else 3 * HALO * SAMPLE_FLOATS * len(design.samples)
 
     def _fit(self) -> None:
         if not all(Model(self.design).replicated):
@@ -158,7 +162,7 @@ class CalibratedFit(Fit):
             columns, dropped, settings, details, groups, candidates, notes, adjustment.remarks, adjustment.sample_table
         )
 
-    def _scanner(self, table: _Table, survey: Survey, question: Question) -> Scanner:
+    def _scanner(self, table: _Table, survey: Survey, question: Contrast) -> Scanner:
         with self.engine.timed("prior"):
             priors = ScanPriors.of_sites(survey, table.model, question, FOCAL_GAP)
             edge_model = survey.for_edges(table.model)
@@ -177,7 +181,7 @@ def _estimate(chunk: Chunk, *, table: _Table, rows: NDArray[np.float64], kind: E
 
 
 def _test(
-    chunk: Chunk, *, table: _Table, question: Question, groups: Mapping[str, Sequence[int]], scanner: Scanner | None
+    chunk: Chunk, *, table: _Table, question: Contrast, groups: Mapping[str, Sequence[int]], scanner: Scanner | None
 ) -> Outcome:
     """The table's columns. The summary holds the units with reads, those tested, and the chunk's part of the search."""
     xp, (terms, has_reads) = namespace(chunk.keys), table.weigher.terms(chunk)

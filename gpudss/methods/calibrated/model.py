@@ -16,11 +16,11 @@ from gpudss.design.scaling import independent, well_scaled
 from gpudss.kernels import moderated as kernels
 from gpudss.kernels import response as responses
 from gpudss.kernels.moderated import Prior, Strata
-from gpudss.methods.calibrated.equations import Equations, Rows, first_labelling
+from gpudss.methods.calibrated.equations import Equations, Observations, first_labelling
 from gpudss.methods.calibrated.precision import sample_precisions
 from gpudss.methods.calibrated.regression import Fitted, Regression, Response, System
 
-__all__ = ["Model", "Question", "Response"]
+__all__ = ["Contrast", "Model", "Response"]
 
 
 class WeightedReads(Protocol):
@@ -90,14 +90,14 @@ class Model:
             fitted = beside(self._basis, deviations) @ (beside(self._basis.T, deviations) @ deviations)
         found = fused(responses.response)(reads.y, reads.m, reads.load, reads.alone, self.precisions[:, None], fitted)
         sex_linked = None if self.design.sex is None else reads.sex_linked
-        return Response(Rows(*found[:4]), *found[4:], reads.alone, sex_linked)  # type: ignore[call-arg]
+        return Response(Observations(*found[:4]), *found[4:], reads.alone, sex_linked)  # type: ignore[call-arg]
 
     def residuals(self, response: Response) -> list[tuple[Array, Array]]:
         """Each variance's residual sums and their degrees of freedom."""
         return self._regression.residuals(response, self._regression.rows(response, None))
 
-    def question(self, hypothesis: Hypothesis, relabellings: Relabellings | None = None) -> "Question":
-        return Question(self.design, hypothesis, relabellings)
+    def question(self, hypothesis: Hypothesis, relabellings: Relabellings | None = None) -> "Contrast":
+        return Contrast(self.design, hypothesis, relabellings)
 
     @functools.cached_property
     def _unabsorbed(self) -> tuple[System, Floats]:
@@ -119,7 +119,7 @@ class Model:
         return found[::3], found[1::3], found[2::3]
 
 
-class Question:
+class Contrast:
     """One hypothesis, ready to be asked under the true labels and the relabelled ones."""
 
     def __init__(self, design: Design, hypothesis: Hypothesis, relabellings: Relabellings | None) -> None:

@@ -16,7 +16,7 @@ from gpudss.kernels import moderated as kernels
 from gpudss.kernels import response as responses
 from gpudss.kernels.moderated import Prior, Strata
 from gpudss.methods.calibrated.couples import Couples, gathered, has_few_couples, worth_absorbing
-from gpudss.methods.calibrated.equations import Equations, Rows
+from gpudss.methods.calibrated.equations import Equations, Observations
 
 _BATCH = 24  # labellings that are tested together, unless each has many sums
 _BATCH_FLOATS = 4_000
@@ -25,7 +25,7 @@ _BATCH_FLOATS = 4_000
 class Response(NamedTuple):
     """All that the test needs of the reads. Relabelling changes none of it."""
 
-    samples: Rows
+    samples: Observations
     weight: Array  # the samples' total, and like the rest (units,)
     level: Array  # the pooled level's distance from 0 or 1
     depth: Array  # the weighted reads, before the samples' precisions
@@ -38,13 +38,13 @@ class Response(NamedTuple):
 class Fitted(NamedTuple):
     """The rows of some units. The last three belong to a design with a grouping."""
 
-    whole: Rows
-    within: Rows | None = None  # None where the groups are columns, so that both fits have the same rows
+    whole: Observations
+    within: Observations | None = None  # None where the groups are columns, so that both fits have the same rows
     ratio: Array | None = None  # the groups' variance, in variances of a unit weight
     inflation: Array | None = None
 
 
-class Columns:
+class DesignColumns:
     """A well-conditioned form of a split design: `free` nuisance, then `own`, the held and the tested columns.
 
     One tested column is scaled so that its coefficient is the difference between the two profiles.
@@ -151,7 +151,7 @@ class Regression:
             self.absorbed = worth_absorbing(np.hstack(parts[0][:2]), nuisance_factors(design, untested))
         self.grouping = design.grouping or self.absorbed
         self._couples = Couples(self.grouping) if self.grouping and has_few_couples(self.grouping) else None
-        self.columns = columns = Columns(*parts, self.absorbed, design.hidden.shape[1])
+        self.columns = columns = DesignColumns(*parts, self.absorbed, design.hidden.shape[1])
 
         def systems(relabelled: Floats) -> list[System]:
             own, sexes = (columns.free, columns.held, columns.tested(relabelled)), (None, design.sex)
@@ -181,7 +181,7 @@ class Regression:
             return Fitted(samples)
         group = None if couples.only_pairs else couples.group_weights(samples.weights, couples.ends[0])
         ends = (Stack(gathered(cells, couples.ends)) for cells in samples[:2])
-        return Fitted(Rows(*fused(responses.differences)(*ends, group)))
+        return Fitted(Observations(*fused(responses.differences)(*ends, group)))
 
     def _grouped(self, response: Response, grouping: Grouping, priors: Sequence[Prior] | None) -> Fitted:
         samples, couples, within = response.samples, self._couples, None
@@ -194,7 +194,7 @@ class Regression:
                 [gathered(part, ends) for part in samples[:2]],
                 couples.group_weights(samples.weights, ends[0]),
             )
-            within = Rows(
+            within = Observations(
                 *fused(responses.differences)(*(Stack(part[:, first:, :]) for part in cells), group[first:, :])
             )
             repeats = within.count
@@ -203,7 +203,7 @@ class Regression:
             if couples is None:
                 return Fitted(samples, None, ratio, inflation)
             rows = fused(responses.correlated_rows)(*map(Stack, cells), group, (ends[0] != ends[1])[:, None], ratio)
-            return Fitted(Rows(rows[0], rows[1], rows[2], samples.count), within, ratio, inflation)
+            return Fitted(Observations(rows[0], rows[1], rows[2], samples.count), within, ratio, inflation)
 
         sizes = response.weight, samples.count, repeats
         guess = at(*fused(kernels.first_ratio)(*sizes))

@@ -12,7 +12,7 @@ from gpudss.backend.arrays import Array, beside, to_host
 from gpudss.backend.scans import range_sums
 from gpudss.data.table import Rows
 from gpudss.kernels.reads import NEIGHBOURS
-from gpudss.methods.calibrated.model import Model, Question
+from gpudss.methods.calibrated.model import Contrast, Model
 from gpudss.methods.calibrated.prior import f_quantile
 from gpudss.methods.calibrated.reads import TERMS, Reads, Sums, Terms, Weigher, support
 from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, prepared
@@ -28,6 +28,7 @@ Indices = NDArray[np.int64]
 _Marks = Callable[[Reads], Rows]
 
 TILE = 64  # sites
+SAMPLE_FLOATS = 10  # that the scan holds for each sample at a site
 
 
 class Scanned(NamedTuple):
@@ -42,14 +43,14 @@ class Scanner:
     weigher: Weigher
     model: Model
     edge_model: Model
-    question: Question
+    question: Contrast
     priors: ScanPriors
     offsets: Indices  # of the chromosomes
     gap: int
 
     @property
     def width(self) -> int:
-        return 10 * len(self.weigher.sides) + self.question.width + 40
+        return SAMPLE_FLOATS * len(self.weigher.sides) + self.question.width + 40
 
     def scan(self, chunk: Chunk, terms: Terms, sums: Sums) -> Scanned:
         keys, start = chunk.keys, chunk.start - chunk.own.start

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from gpudss.backend.arrays import Array, to_host
 from gpudss.checks.excerpt import even_ranges, read_ranges
 from gpudss.data.sites import Sites
-from gpudss.data.storage import Cells
+from gpudss.data.storage import CountStorage
 from gpudss.design.model import Design
-from gpudss.methods.calibrated.model import Model, Question, Response
+from gpudss.methods.calibrated.model import Contrast, Model, Response
 from gpudss.methods.calibrated.prior import Prior, f_quantile, fit_bulk, fit_prior, fixed_prior
 from gpudss.methods.calibrated.reads import TERMS, Reads, Weigher
 from gpudss.regions.assembly import FOCAL_GAP
@@ -53,14 +53,14 @@ def prepared(model: Model, priors: Priors, reads: Reads) -> tuple[Response, list
 class Survey:
     """Ranges of units that do not depend on the chromosomes' names or order. `source` is counts or stacked terms."""
 
-    def __init__(self, sites: Sites, source: Cells | Array, weigher: Weigher, span: int = 0) -> None:
+    def __init__(self, sites: Sites, source: CountStorage | Array, weigher: Weigher, span: int = 0) -> None:
         samples, usable = len(weigher.sides), np.ones(len(sites.chromosomes), np.bool_)
         usable[list(weigher.left_out)] = False
-        wanted = int(np.clip(_CELLS // samples, *_UNITS))
+        wanted = min(int(np.clip(_CELLS // samples, *_UNITS)), max(2 * _CELLS // samples, _RANGE))
         starts, stops = even_ranges(sites, wanted, min(_RANGE * (1 + span // 2000), wanted // 4), usable)
         self._origins = np.r_[0, np.cumsum(stops - starts)]
         index = np.arange(self._origins[-1]) + np.repeat(starts - self._origins[:-1], stops - starts)
-        if isinstance(source, Cells):
+        if isinstance(source, CountStorage):
             parts = [tuple(map(to_host, source.read(0, 0))), *(part[1:] for part in read_ranges(source, starts, stops))]
             arrays = dict(zip("xn", map(np.hstack, zip(*parts, strict=True)), strict=True))
         else:
@@ -134,7 +134,7 @@ class ScanPriors:
     widespread: bool = False  # whether unreplicated samples differ in too many windows for those to be a null
 
     @classmethod
-    def of_sites(cls, survey: Survey, model: Model, question: Question, gap: int) -> "ScanPriors":
+    def of_sites(cls, survey: Survey, model: Model, question: Contrast, gap: int) -> "ScanPriors":
         """Edges go by the usual scatter from site to site, without what a sample's neighbouring sites share."""
         units, variances = survey.scan_windows(gap), len(model.replicated)
         scatter = np.exp(units.reads.features.scatter[units.reads.features.sites > 1.0])
@@ -149,7 +149,7 @@ class ScanPriors:
             return cls(fitted_priors(model, units), edges, _LONE_ERROR, widespread=bool(widespread))
         return cls([bulk] * variances, edges, _BULK_ERROR)
 
-    def of_tiles(self, survey: Survey, model: Model, question: Question, gap: int) -> "ScanPriors":
+    def of_tiles(self, survey: Survey, model: Model, question: Contrast, gap: int) -> "ScanPriors":
         """From the priors of the sites. Without replicates a block must pass what two cultures differ by."""
         units, tiles, variances = survey.scan_windows(gap), survey.single_units(), len(model.replicated)
         if any(model.replicated):
@@ -163,7 +163,7 @@ class ScanPriors:
 
     @classmethod
     def _replicated(
-        cls, units: Surveyed, model: Model, question: Question, edges: Sequence[tuple[float, float]]
+        cls, units: Surveyed, model: Model, question: Contrast, edges: Sequence[tuple[float, float]]
     ) -> "ScanPriors":
         # Between two people and two, differences that no replicate shows are broad, so breadth must earn nothing.
         enough = _spare_samples(model) >= _WEIGHED_DF
@@ -172,7 +172,7 @@ class ScanPriors:
         return cls(priors, edges, error, float(enough), _inflation(model, question, priors, units))
 
 
-def _bulk(units: Surveyed, squares: Floats, question: Question) -> Prior | None:
+def _bulk(units: Surveyed, squares: Floats, question: Contrast) -> Prior | None:
     return fit_bulk(units.reads.features.only(*_ALWAYS, "scatter"), squares, units.share, question.tested)
 
 
@@ -180,13 +180,13 @@ def _usual(variances: Floats) -> float:
     return float(np.median(variances[variances > 0])) if np.any(variances > 0) else 1.0
 
 
-def _squared_effects(model: Model, question: Question, units: Surveyed) -> tuple[Floats, Floats]:
+def _squared_effects(model: Model, question: Contrast, units: Surveyed) -> tuple[Floats, Floats]:
     """Each unit's, and its variance if the reads were all the noise."""
     effects, variance = question.effect(model.response(units.reads), [_KNOWN] * len(model.replicated))
     return np.sum(effects**2, axis=0), variance
 
 
-def _inflation(model: Model, question: Question, priors: Priors, units: Surveyed) -> Floats | None:
+def _inflation(model: Model, question: Contrast, priors: Priors, units: Surveyed) -> Floats | None:
     """Among few samples, something unrecorded often lines up with one labelling and raises all of its statistics.
 
     Each labelling is then scaled by the median of its own small windows. Some excess is allowed, for true regions.

@@ -18,7 +18,7 @@ from gpudss.methods._fit import Findings, Fit
 from gpudss.methods.dss.pairs import Pairs, band_count
 from gpudss.options.testing import Fitting, Relabelling
 from gpudss.runtime.chunk import Chunk, Outcome
-from gpudss.stats.dispersion import Prior, estimate_prior, shrunken_dispersion
+from gpudss.stats.dispersion import DispersionPrior, estimate_prior, shrunken_dispersion
 from gpudss.stats.smoothing import Windows
 
 _FILTER_SPAN = 200
@@ -52,7 +52,7 @@ class TwoGroupFit(Fit):
         means = ratios1 / max(cells1, 1), ratios2 / max(cells2, 1)
         with engine.timed("prior"), engine.device.active():
             priors = [
-                estimate_prior([part.moments[k] for part in parts]) if rows.stop - rows.start > 1 else Prior()
+                estimate_prior([part.moments[k] for part in parts]) if rows.stop - rows.start > 1 else DispersionPrior()
                 for k, rows in enumerate(model.pools)
             ]
         del parts
@@ -115,7 +115,7 @@ class TwoGroups:
         totals = [int(xp.count_nonzero(kept)), *(float(xp.sum(part)) for part in found[: len(values)])]
         return {"kept": kept}, Filtered(np.array(totals), deep)
 
-    def disperse(self, chunk: Chunk, *, means: Sequence[float], priors: Sequence[Prior]) -> Outcome:
+    def disperse(self, chunk: Chunk, *, means: Sequence[float], priors: Sequence[DispersionPrior]) -> Outcome:
         """Each group's dispersion, and the sum of its cells' weights."""
         kept = chunk.where(chunk["kept"])
         xp, own, windows = namespace(kept.keys), kept.own, _Windows(kept.keys, self.span, kept.own)
