@@ -29,6 +29,7 @@ DESIGNS = {
     "40 samples, 4 columns": ({"groups": (20, 20), "batches": 2, "age": True}, "~ group + batch + age"),
     "200 samples, 12 columns": ({"groups": (100, 100), "batches": 10, "age": True}, "~ group + batch + age"),
     "30 pairs": ({"groups": (30, 30), "paired": True}, "~ pair + group"),
+    "100 pairs": ({"groups": (100, 100), "paired": True}, "~ pair + group"),
 }
 each_method = pytest.mark.parametrize("method", ["calibrated", "dss"])
 
@@ -69,6 +70,13 @@ def test_design(timer, counts_of, design, method):
     counts, formula = counts_of(DESIGNS[design][0]), DESIGNS[design][1]
     fit = functools.partial(gpudss.dml_fit, counts, formula, method=method, device="cpu")
     timer.call(f"fit and test, {method}", lambda: fit().test(coef="groupB"), cells=CELLS)
+
+
+@pytest.mark.parametrize("formula", ["~ group + (1|pair)", "~ group * batch"])
+def test_model(timer, counts_of, formula):
+    counts = counts_of({"groups": (20, 20), "paired": "pair" in formula, "batches": 1 + ("batch" in formula)})
+    fit = functools.partial(gpudss.dml_fit, counts, formula, device="cpu")
+    timer.call("fit and test, calibrated", lambda: fit().test(compare=AB), cells=CELLS)
 
 
 @each_method
