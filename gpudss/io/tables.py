@@ -58,7 +58,7 @@ def write_table(
         if suffix == ".gz":
             file.writelines(encoded())
         elif suffix == ".parquet":
-            _stream(encoded(), lambda table: table.sink_parquet(file, compression="lz4"))
+            _stream(encoded(), lambda table: table.sink_parquet(file, compression="snappy"))
         else:
             _stream(encoded(), lambda table: table.sink_csv(file, include_header=header, **_TEXT))
     return count
