@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import to_host
 from gpudss.data.counts import Counts
-from gpudss.data.sites import Sites
+from gpudss.data.sites import Sites, end_to_end
 from gpudss.data.storage import CountStorage
 
 Floats = NDArray[np.float64]
@@ -58,7 +58,7 @@ def read_ranges(cells: CountStorage, starts: Indices, stops: Indices) -> Iterato
         x, n = map(to_host, cells.read(begin, int(stops[last - 1])))
         lengths = (stops - starts)[first:last]
         before = np.cumsum(lengths) - lengths
-        index = np.arange(lengths.sum()) + np.repeat(starts[first:last] - before, lengths)
+        index = end_to_end(starts[first:last], stops[first:last])
         for part in np.split(index, before[1:][np.diff(before * samples // _WORKED_CELLS) > 0]):
             yield part, x.take(part - begin, axis=1), n.take(part - begin, axis=1)
         first = last
@@ -87,12 +87,17 @@ class Excerpt:
 
     def converted(self, failure: Floats | None) -> "Excerpt":
         """With every sample's levels as they would be at the worst rate of failed conversion."""
-        return self if failure is None else replace(self, level=at_worst_failure(self.level, failure))
+        if failure is None:
+            return self
+        return replace(self, level=self.level + (1 - self.level) * lift_to_worst(failure))
 
 
-def at_worst_failure(level: Floats, failure: Floats) -> Floats:
-    """Raising levels, unlike lowering them, needs no clipping, which would leave a bias where they are near 0."""
-    return level + (1 - level) * ((failure.max() - failure) / (1 - failure))[:, None]
+def lift_to_worst(failure: Floats) -> Floats:
+    """(samples, 1): the share of each one's unmethylated reads that the worst rate of failed conversion would turn.
+
+    Raising levels, unlike lowering them, needs no clipping, which would leave a bias where they are near 0.
+    """
+    return ((failure.max() - failure) / (1 - failure))[:, None]
 
 
 def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> Floats:

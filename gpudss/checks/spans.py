@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpudss.checks.excerpt import Floats, ratio
+from gpudss.design.scaling import complement
 
 
 def span(columns: Floats, *, scaled: bool = False) -> Floats:
@@ -13,4 +14,4 @@ def span(columns: Floats, *, scaled: bool = False) -> Floats:
 
 def untested(matrix: Floats, contrast: Floats) -> Floats:
     """Columns that span the design where the hypothesis holds."""
-    return matrix @ np.linalg.qr(contrast, mode="complete").Q[:, contrast.shape[1] :]
+    return matrix @ complement(contrast)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gpudss.options import takes_options
+from gpudss.options import flag, takes_options
 
 
 def command(*without: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -26,6 +26,5 @@ def _annotation(declared: Field[Any]) -> Any:
         return None
     kind = declared.type if declared.type in (bool, int | None, float | None) else str | None
     shown = str(details["shown"]) if "shown" in details else bool(declared.default)
-    flag = f"--{declared.name.replace('_', '-')}"
-    option = Option(flag, metavar=details["metavar"], help=details["help"], show_default=shown)
+    option = Option(flag(declared.name), metavar=details["metavar"], help=details["help"], show_default=shown)
     return Annotated[list[str] | None if details.get("repeats") else kind, option]

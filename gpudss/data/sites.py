@@ -28,6 +28,12 @@ def unpack_keys(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.
     return keys >> KEY_SHIFT, keys & POSITION_MASK
 
 
+def end_to_end(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The numbers in each range, one range after another."""
+    lengths = stops - starts
+    return np.arange(lengths.sum()) + np.repeat(stops - np.cumsum(lengths), lengths)
+
+
 def natural_order(names: Iterable[str]) -> list[str]:
     """Names sorted with their numbers as numbers: chr2 before chr10."""
     ordered = sorted(names)  # breaks ties, such as 01 and 1

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpudss.design.model import Design, Floats, Grouping, Hypothesis
-from gpudss.design.scaling import classes, independent, is_indicator
+from gpudss.design.scaling import classes, complement, independent, is_indicator
 
 
 class Split(NamedTuple):
@@ -24,7 +24,7 @@ def split(design: Design, hypothesis: Hypothesis) -> tuple[Split, Split]:
     used = contrast.any(axis=1)
     slack = 1e-9 * np.ptp(matrix, axis=0) + 1e-14 * np.abs(matrix).max(axis=0)
     free = ~used & (np.abs(hypothesis.profiles - matrix.mean(axis=0)) <= slack).all(axis=0)
-    untested = np.linalg.qr(contrast[used], mode="complete").Q[:, contrast.shape[1] :]
+    untested = complement(contrast[used])
     tested = contrast[used] @ np.linalg.inv(contrast.T @ contrast)
 
     def parts(rows: Floats, hidden: Floats) -> Split:

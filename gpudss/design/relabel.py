@@ -14,7 +14,7 @@ import numpy as np
 
 from gpudss.design.model import Design, Floats, Grouping, Hypothesis, Indices, Relabellings
 from gpudss.design.nuisance import nuisance_factors, split
-from gpudss.design.scaling import classes, is_indicator, well_scaled, without
+from gpudss.design.scaling import classes, complement, is_indicator, well_scaled, without
 from gpudss.errors import InputError
 
 MAX_CORRELATION = 0.4
@@ -118,7 +118,7 @@ def _schemes(design: Design, contrast: Floats, by_name: Indices, tested: Floats,
     used = np.asarray(contrast.any(axis=1))
     columns, grouping = design.matrix[by_name][:, used], design.grouping and ordered(design.grouping)
     factors = [ordered(factor) for factor in nuisance_factors(design, ~used)]
-    untested = columns @ np.linalg.qr(contrast[used], mode="complete").Q[:, contrast.shape[1] :]
+    untested = columns @ complement(contrast[used])
     compared = Grouping(_COMPARED, classes(untested))
     fixes = bool(is_indicator(columns).all() and compared.codes.any())
     yield _Scheme(tested, factors + [compared] * fixes, grouping)

@@ -63,6 +63,11 @@ def without(basis: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray
     return columns
 
 
+def complement(contrast: NDArray[np.float64]) -> NDArray[np.float64]:
+    """An orthonormal basis of the directions that a contrast of full rank does not test."""
+    return np.linalg.qr(contrast, mode="complete").Q[:, contrast.shape[1] :]
+
+
 def spans(matrix: NDArray[np.float64], columns: NDArray[np.float64]) -> bool:
     """Whether columns of unit size follow from those of a matrix of full rank."""
     return bool(np.abs(without(np.linalg.qr(well_scaled(matrix)[0]).Q, columns)).max() < 1e-6)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
-from gpudss.data.sites import Sites, natural_order, pack_keys
+from gpudss.data.sites import Sites, end_to_end, natural_order, pack_keys
 from gpudss.data.storage import MAX_DEPTH, ArrayStorage, compact_dtype
 from gpudss.errors import GpudssError, InputError, MissingExtraError
 from gpudss.io.fields import listed
@@ -106,7 +106,7 @@ def _places(ranges: "RValue") -> tuple[list[str], NDArray[Any], NDArray[np.uint3
     slots = ranges["ranges"].attributes
     if "pos_runs" in slots:  # a GPos object, with neighbouring positions as one range
         starts, widths = (slots["pos_runs"][name].numbers().astype(np.int64) for name in ("start", "width"))
-        pos = np.repeat(starts - (widths.cumsum() - widths), widths) + np.arange(widths.sum())
+        pos = end_to_end(starts, starts + widths)
     else:
         pos = slots["pos" if "pos" in slots else "start"].numbers()
     if not (pos >= 1).all():

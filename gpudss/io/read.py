@@ -27,7 +27,7 @@ from gpudss.io.join.subset import listed_sites, select_sites
 from gpudss.io.join.wanted import Selection, Wanted
 from gpudss.io.sheet import Entry, Sheet, as_sheet, read_covariates
 from gpudss.io.store import is_store, open_store
-from gpudss.options import takes_options
+from gpudss.options import flag, takes_options
 from gpudss.options.execution import Resources
 from gpudss.options.reading import Reading
 from gpudss.runtime.budget import Budget
@@ -187,7 +187,7 @@ def _open(source: Source, reading: Reading, resources: Resources) -> Sheet | Cou
 
 
 def _refuse_for(kind: str, remedy: str, reading: Reading, *options: str) -> None:
-    if given := [f"--{name.replace('_', '-')}" for name in options if getattr(reading, name)]:
+    if given := [flag(name) for name in options if getattr(reading, name)]:
         raise InputError(f"{given[0]} applies to count files, and this is {kind}. {remedy}.")
 
 

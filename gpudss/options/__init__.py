@@ -34,9 +34,14 @@ def names(given: str | Iterable[Any]) -> tuple[str, ...]:
     return tuple(name for name in map(str.strip, parts) if name)
 
 
+def flag(name: str) -> str:
+    """An option's name as the command has it."""
+    return f"--{name.replace('_', '-')}"
+
+
 def spelled(name: str) -> str:
     """An option's name in a message: as the command has it, then as the library does if that differs."""
-    return f"--{name.replace('_', '-')} ({name})" if "_" in name else f"--{name}"
+    return f"{flag(name)} ({name})" if "_" in name else flag(name)
 
 
 @dataclass(frozen=True, kw_only=True)

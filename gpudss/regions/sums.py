@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gpudss.backend.arrays import Array, beside, namespace, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.scans import range_sums
+from gpudss.data.sites import end_to_end
 from gpudss.data.storage import ArrayStorage, compact_dtype
 from gpudss.data.table import SiteTable
 from gpudss.kernels.scan import zero_if_nan
@@ -44,7 +45,7 @@ class _Sums:
         first, stop = np.maximum(edges[0] - self.halo, 0), np.minimum(edges[1] + self.halo, like.shape[-1])
         if 0 < (total := int((stop - first).sum())) < chunk.size // 4:  # few sites are wanted: work on them alone
             xp, shift = namespace(like), stop - np.cumsum(stop - first)
-            index = beside(np.arange(total) + np.repeat(shift, stop - first), like)
+            index = beside(end_to_end(first, stop), like)
             arrays = {name: xp.take(array, index, axis=-1) for name, array in chunk.arrays.items()}
             keys = xp.take(chunk.keys, index) if chunk.keys.shape[0] else chunk.keys
             chunk, edges = Chunk(keys, slice(0, total), 0, arrays), edges - shift

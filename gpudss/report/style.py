@@ -19,10 +19,10 @@ class Plot(Figure):
         return self.png(100)
 
 
-def tidy(axes: Axes, xlabel: str = "", ylabel: str = "") -> Axes:
+def tidy(axes: Axes) -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(MUTED)
     axes.tick_params(color=MUTED, labelcolor=INK, labelsize=8.5, length=3)
-    axes.set_xlabel(xlabel, color=INK, size=9.5)
-    axes.set_ylabel(ylabel, color=INK, size=9.5)
+    axes.set_xlabel("", color=INK, size=9.5)
+    axes.set_ylabel("", color=INK, size=9.5)
     return axes

@@ -18,7 +18,7 @@ from gpudss.io.fields import listed
 from gpudss.io.formats import labels
 from gpudss.io.join import contents, merge, mismatch
 from gpudss.io.join.assemble import Assembly, KeptBlock
-from gpudss.io.join.lane import Lane, holdings, read_lanes
+from gpudss.io.join.lane import Lane, distinct_numbers, holdings, read_lanes
 from gpudss.io.join.meter import Meter
 from gpudss.io.join.selection import Depths, report
 from gpudss.io.join.slabs import Slabs
@@ -40,7 +40,7 @@ def read_files(sheet: Sheet, wanted: Wanted, depths: Depths, budget: Budget, pro
     names = wanted.chromosomes.names
     doubts = mismatch.check_names(every, names)
     if wanted.places:
-        seen = np.flatnonzero(np.bincount(np.concatenate([lane.chromosomes for lane in every])))
+        seen = distinct_numbers([lane.chromosomes for lane in every])
         doubts += wanted.places.check_names([names[number] for number in seen.tolist()])
     names = natural_order(names)
     ranks = np.argsort(wanted.chromosomes.numbers(names))

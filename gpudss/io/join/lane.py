@@ -111,12 +111,12 @@ def read_lanes(
                         seen.setdefault(option, set()).update(found)
                     named.append(sifted.chromosomes)
                     if len(named) > 64:
-                        named = [_distinct(named)]
+                        named = [distinct_numbers(named)]
                     kept = [len(lane.rows) for lane in lanes]
                     advance(consumed, max(kept), sum(kept))
     except LineError as error:
         raise InputError.at(path, line + error.line, error.problem) from None
-    chromosomes = _distinct(named)
+    chromosomes = distinct_numbers(named)
     for lane in lanes:
         lane.rows.flush()
         lane.row_count, lane.chromosomes = row_count, chromosomes
@@ -125,7 +125,7 @@ def read_lanes(
     return lanes
 
 
-def _distinct(numbers: list[NDArray[np.int64]]) -> NDArray[np.int64]:
+def distinct_numbers(numbers: list[NDArray[np.int64]]) -> NDArray[np.int64]:
     return np.flatnonzero(np.bincount(np.concatenate(numbers)))
 
 

@@ -29,9 +29,11 @@ from gpudss.io.run.record import BED, CHECKS, LOCI, REGIONS, SAMPLES, checksums,
 from gpudss.io.run.stored import pointer_to
 from gpudss.io.tables import SITE_FORMATS, write_table
 from gpudss.methods import caller_for
+from gpudss.options import flag
 from gpudss.options.thresholds import Thresholds
 from gpudss.regions.caller import Caller, region_reads, table_engine
 from gpudss.runtime.budget import THREAD_BYTES, Budget
+from gpudss.stats.pooled import fraction
 
 log = logging.getLogger(__name__)
 
@@ -96,9 +98,9 @@ def _command(options: Mapping[str, Any]) -> str:
     """The command that repeats a run, but for its --out."""
     words = ["gpudss", "run", *([options["source"]] if "source" in options else [])]
     for name, given in options.items():
-        flag = f"--{name.replace('_', '-')}"
+        word = flag(name)
         for value in () if name == "source" else given if isinstance(given, list) else [given]:
-            words += [flag] if value is True else [flag, *value] if isinstance(value, list) else [f"{flag}={value}"]
+            words += [word] if value is True else [word, *value] if isinstance(value, list) else [f"{word}={value}"]
     return shlex.join(words)
 
 
@@ -181,7 +183,7 @@ def _write_regions(result: Result, rows: Rows, stage: Path) -> None:
 
         def samples(piece: NDArray[np.int64]) -> Rows:
             x, n = reads(piece)
-            kinds = {"meth": np.divide(x, n, out=np.full(n.shape, np.nan), where=n > 0), "reads": n}
+            kinds = {"meth": fraction(x, n), "reads": n}
             return chosen(places, piece) | {
                 f"{kind}.{sample}": row
                 for kind, values in kinds.items()

@@ -79,7 +79,7 @@ def _with_factors(found: Adjustment, cohort: Cohort, hypothesis: Hypothesis, fit
     matrix, contrast, persons = design.matrix, hypothesis.contrast, design.grouping
     # Factors are sought where the tested effect lies: within persons, or among them.
     if persons is not None and persons.deviations(matrix @ contrast).any():
-        matrix = np.hstack([matrix, np.eye(len(persons.sizes))[persons.codes]])
+        matrix = np.hstack([matrix, persons.members])
         contrast, persons = np.pad(contrast, [(0, len(persons.sizes)), (0, 0)]), None
     elif persons is not None:
         matrix = persons.means(matrix)

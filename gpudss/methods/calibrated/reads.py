@@ -15,6 +15,7 @@ from gpudss.backend.arrays import Array, as_float, namespace, to_host
 from gpudss.backend.fusion import fused
 from gpudss.backend.operands import Counting, Stack, Table, deferred
 from gpudss.backend.scans import running_sums
+from gpudss.checks.excerpt import lift_to_worst
 from gpudss.data.sites import pack_keys
 from gpudss.design.model import Hypothesis
 from gpudss.kernels import reads as kernels
@@ -121,8 +122,7 @@ class Weigher:
             stored = Terms.unstacked(as_float(chunk[TERMS]))
             return stored, namespace(stored.y).any(chunk["n"] > 0, axis=0) if "n" in chunk.arrays else None
         left_out = deferred(kernels.on_chromosomes)(chunk.keys, _bounds(self.left_out)) if len(self.left_out) else None
-        # Raising every sample to the worst rate, unlike lowering it, needs no clipping, which would leave a bias.
-        lift = None if self.failure is None else ((self.failure.max() - self.failure) / (1 - self.failure))[:, None]
+        lift = None if self.failure is None else lift_to_worst(self.failure)
         *terms, has_reads = fused(kernels.site_terms)(chunk["x"], chunk["n"], self.sides, lift, left_out)
         return Terms(*terms), has_reads
 

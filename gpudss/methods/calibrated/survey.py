@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, to_host
 from gpudss.checks.excerpt import even_ranges, read_ranges
-from gpudss.data.sites import Sites
+from gpudss.data.sites import Sites, end_to_end
 from gpudss.data.storage import CountStorage
 from gpudss.design.model import Design
 from gpudss.methods.calibrated.model import Contrast, Model, Response
@@ -59,7 +59,7 @@ class Survey:
         wanted = min(int(np.clip(_CELLS // samples, *_UNITS)), max(2 * _CELLS // samples, _RANGE))
         starts, stops = even_ranges(sites, wanted, min(_RANGE * (1 + span // 2000), wanted // 4), usable)
         self._origins = np.r_[0, np.cumsum(stops - starts)]
-        index = np.arange(self._origins[-1]) + np.repeat(starts - self._origins[:-1], stops - starts)
+        index = end_to_end(starts, stops)
         if isinstance(source, CountStorage):
             parts = [tuple(map(to_host, source.read(0, 0))), *(part[1:] for part in read_ranges(source, starts, stops))]
             arrays = dict(zip("xn", map(np.hstack, zip(*parts, strict=True)), strict=True))
