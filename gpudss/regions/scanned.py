@@ -49,7 +49,8 @@ class ScanCaller(Caller):
         areas = column_sums(table_engine(result), result.table, edges, ("stat",))
         rows = region_rows(places, areas | {name: found[name] for name in ("mu1", "mu2")})
         rows |= {"qval": found["q"], "direction": _direction(result, diff)}
-        rows |= _counted_support(result, places) if self.dis_merge else {name: found[name] for name in _support(result)}
+        counted = self.dis_merge or not found.keys() >= set(_support(result))
+        rows |= _counted_support(result, places) if counted else {name: found[name] for name in _support(result)}
         rows["kind"] = np.array(["focal", "block"], dtype=object)[found["block"].astype(np.int64)]
         rows |= {
             f"diff.{end}": np.clip(diff + sign * found["margin"], -1, 1) for end, sign in (("lower", -1), ("upper", 1))

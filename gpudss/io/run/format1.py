@@ -1,7 +1,9 @@
 """Run folders of format 1, whose site table is their only copy of the results."""
 
+import logging
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,15 +17,21 @@ from gpudss.data.counts import Counts
 from gpudss.data.result import Result
 from gpudss.data.sites import PooledRegions, Sites, pack_keys
 from gpudss.data.storage import CountStorage
-from gpudss.data.table import SiteTable
+from gpudss.data.table import Rows, SiteTable
 from gpudss.errors import InputError
 from gpudss.io.run import state
 from gpudss.io.run.retest import retest
 from gpudss.options.execution import Execution
+from gpudss.regions.assembly import Null
+from gpudss.regions.caller import table_engine
+from gpudss.regions.scan import BINS, score_bins
+from gpudss.regions.sums import TESTED, column_sums
 
+log = logging.getLogger(__name__)
 COUNTS = f"{state.STATE}/counts.arrow"
 _DETAILS = ["settings", "device", "design", "priors", "relabellings"]
 _PLACES = "chr", "pos", "start", "end", "name", "nCG"
+_FIRST, _SIGN, _LAST, _AREA = 0, 4, 5, 8  # among the rows of the saved runs. An area is a squared normal score.
 
 
 class SavedCells(CountStorage):
@@ -44,15 +52,22 @@ class SavedCells(CountStorage):
         return x, n
 
 
-class _Retested(Mapping[str, NDArray[Any]]):
-    """The candidates that today's region caller needs. The counts are tested again when they are first asked for."""
+class _Candidates(Mapping[str, NDArray[Any]]):
+    """What today's region caller needs, made when it is first asked for."""
 
-    def __init__(self, record: Mapping[str, Any], counts: Counts, execution: Execution) -> None:
-        self._run = record, counts, execution
+    def __init__(self, record: Mapping[str, Any], result: Result, runs: list[NDArray[np.float64]]) -> None:
+        self._record, self._result, self._runs = record, result, runs
 
     @cached_property
     def _candidates(self) -> Mapping[str, NDArray[Any]]:
-        return retest(*self._run).candidates
+        assert self._result.counts is not None
+        try:
+            return retest(self._record, self._result.counts, self._result.execution).candidates
+        except InputError as error:
+            if len(self._runs) == 1:  # with no relabelling, an area gives no q-value
+                raise
+            log.warning("%s Until then, its regions are chosen among the candidates that it saved.", error)
+            return _saved_candidates(self._result, self._runs, self._record["sites"]["tested"])
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._candidates[name]
@@ -62,6 +77,17 @@ class _Retested(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._candidates)
+
+
+def _saved_candidates(result: Result, runs: list[NDArray[np.float64]], tested: int) -> Rows:
+    """`runs` are the stretches of significant sites under the true labels, and then under each relabelling."""
+    scores, *null = (np.sqrt(each[_AREA]) for each in runs)
+    chance = Null(np.bincount(score_bins(np.concatenate(null)), minlength=BINS).astype(float), len(null), tested)
+    first, stop = edges = np.stack([runs[0][_FIRST], runs[0][_LAST] + 1]).astype(np.int64)
+    sums = column_sums(table_engine(result), result.table, edges, (TESTED, "mu1", "mu2"))
+    found = {"first": first, "stop": stop, "direction": runs[0][_SIGN][None], "q": chance.q_values(scores)}
+    found |= {"block": np.zeros(len(first), bool), "margin": np.full(len(first), np.nan)}
+    return found | {"sites": sums[TESTED].astype(np.int64)} | {mu: sums[mu] / sums[TESTED] for mu in ("mu1", "mu2")}
 
 
 def read_sites(files: state.Files, names: Mapping[str, Any]) -> Sites:
@@ -81,9 +107,9 @@ def read_result(files: state.Files, record: Mapping[str, Any], counts: Counts, e
     if name is None:
         return retest(record, counts, execution)
     table = _read_table(files(name), record, counts)
-    with np.load(files(state.ARRAYS)) as saved:
-        candidates = _Retested(record, counts, execution) if "runs.0" in saved.files else {}
-    return state.recorded_result(record, _DETAILS, table, counts, execution=execution, candidates=candidates)
+    result = state.recorded_result(record, _DETAILS, table, counts, execution=execution)
+    runs = list(state.read_arrays(files, "runs.").values())
+    return replace(result, candidates=_Candidates(record, result, runs)) if runs else result
 
 
 def _read_table(path: Path, record: Mapping[str, Any], counts: Counts) -> SiteTable:

@@ -178,6 +178,24 @@ def test_regions_on_format_1_come_from_its_counts_and_leave_its_site_table(tmp_p
     assert (record_of(run)["format_version"], record_of(run)["files"]) == (2, sorted(contents(run)))
 
 
+def test_regions_of_a_format_1_design_matrix_come_from_its_candidates(tmp_path, caplog):
+    run, places = shutil.copytree(FIXTURES / "run_v1", tmp_path / "run"), ["chr", "start", "end"]
+    matrix = {"formula": None, "columns": ["x0", "x1"], "factors": {}, "continuous": []}
+    (run / "run.json").write_text(json.dumps(record_of(run) | {"design": matrix}))
+    unshuffled, earlier = shutil.copytree(run, tmp_path / "unshuffled"), SavedRun(run).regions().sort_values(places)
+    assert len(gpudss.call_dmr(gpudss.load(run), dis_merge=0, min_cg=30)) < len(earlier)
+    assert command("regions", run) == 0 and "candidates that it saved" in caplog.text
+    found, same = SavedRun(run).regions().sort_values(places), earlier.columns.drop("qval")
+    pd.testing.assert_frame_equal(*(table[same].reset_index(drop=True) for table in (found, earlier)), rtol=1e-5)
+    assert command("regions", run, "--fdr", found["qval"].max() * 0.99, "--dis-merge", 0) == 0
+    assert 0 < len(SavedRun(run).regions()) < len(earlier)
+
+    with np.load(path := unshuffled / "state/arrays.npz") as saved:
+        arrays = {name: saved[name] for name in ("offsets", "pos", "runs.0")}
+    np.savez(path, **arrays)
+    assert "design matrix, which format 1 did not keep" in command("regions", unshuffled)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("case", RECORDED["cases"], ids=lambda case: case["record"]["test"]["name"])
 def test_every_kind_of_test_is_made_again_from_a_record_of_format_1(counts, case):
