@@ -9,7 +9,6 @@ import gpudss
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 CONDA_NAMES = {"isal": "python-isal", "matplotlib": "matplotlib-base"}
-PIP_ONLY = {"needletail"}
 
 
 def test_the_recipe_has_the_version_command_and_dependencies_of_the_package():
@@ -17,7 +16,7 @@ def test_the_recipe_has_the_version_command_and_dependencies_of_the_package():
     listed = re.findall(r"- (\S+) (\S+)", recipe.partition("  run:\n")[2].partition("\n\n")[0])
     lines = [f"python{PROJECT['requires-python']}", *(line for line in PROJECT["dependencies"] if ";" not in line)]
     wanted = [re.fullmatch(r"([\w-]+)(.*)", line).groups() for line in lines]
-    assert set(listed) == {(CONDA_NAMES.get(name, name), limits) for name, limits in wanted if name not in PIP_ONLY}
+    assert set(listed) == {(CONDA_NAMES.get(name, name), limits) for name, limits in wanted}
     assert f'version: "{gpudss.__version__}"' in recipe and f"gpudss = {PROJECT['scripts']['gpudss']}" in recipe
 
 

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,14 @@ class TextFile:
     def blocks(self, size: int | None = None) -> Generator[bytes, None, None]:
         """The text in blocks of about `size` bytes, without a byte-order mark or blank lines at the end."""
         size = size or BLOCK_BYTES
+        with closing(self.pieces(min(size, MAX_LINE))) as pieces:
+            yield from self._whole_lines(pieces, size)
+
+    def pieces(self, size: int = MAX_LINE) -> Generator[bytes, None, None]:
+        """The inflated bytes, about `size` at a time, wherever the lines end."""
         try:
             with Path(self.path).open("rb") as file:
-                yield from self._whole_lines(self._inflated(_Tap(file), min(size, MAX_LINE)), size)
+                yield from self._inflated(_Tap(file), size)
         except (EOFError, gzip.BadGzipFile, IsalError) as error:  # type: ignore[misc]
             raise InputError.at(self.path, None, f"gzip cannot read it to the end. {_CUT_SHORT}") from error
         except OSError as error:

@@ -44,10 +44,10 @@ def fasta(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["bismark_cov", "modkit", "methylkit"])
-@pytest.mark.parametrize("page_bytes", [1, 1 << 20])
-def test_each_site_gets_its_context(tmp_path, fasta, kind, page_bytes, monkeypatch):
-    monkeypatch.setattr(genome, "_PAGE_BYTES", page_bytes)
-    monkeypatch.setattr(genome, "_STEP", 64)
+@pytest.mark.parametrize(("page", "piece"), [(8, 7), (1 << 23, 1 << 20)])
+def test_each_site_gets_its_context(tmp_path, fasta, kind, page, piece, monkeypatch):
+    monkeypatch.setattr(genome, "_PAGE", page)
+    monkeypatch.setattr(genome.TextFile.pieces, "__defaults__", (piece,))
     adenine = SEQUENCES["chr1"].index("A") + 1
     others = [
         Site("chr1", adenine, 1, 1),
@@ -88,14 +88,15 @@ def test_a_gzipped_genome_with_other_names_and_line_ends(tmp_path, fasta):
     [
         (FASTA.encode(), 1, r"% of its reads are where .* has no cytosine.*0-based"),
         (FASTA.replace(">chr", ">NC_").encode(), 0, "chromosomes that .*NC_1.* lacks"),
-        (gzip.compress(FASTA.encode())[:-200], 0, "cannot be read as FASTA"),
+        (gzip.compress(FASTA.encode())[:-200], 0, "cut short"),
         (b"chr1\t1501\n", 0, "cannot be read as FASTA"),
         (2 * FASTA.encode(), 0, "two sequences named 'chr1'"),
-        (None, 0, "cannot be read as FASTA"),
+        (b"", 0, "cannot be read as FASTA"),
+        (None, 0, "Check the path"),
     ],
-    ids=["shifted", "other names", "cut short", "an index", "twice", "absent"],
+    ids=["shifted", "other names", "cut short", "an index", "twice", "empty", "absent"],
 )
 def test_a_genome_that_cannot_be_meant(tmp_path, fasta, data, shift, message):
-    fasta.write_bytes(data) if data else fasta.unlink()
+    fasta.write_bytes(data) if data is not None else fasta.unlink()
     with pytest.raises(InputError, match=message):
         read_counts([write(tmp_path, "bismark_cov", [s._replace(pos=s.pos + shift) for s in CPGS])], genome=fasta)

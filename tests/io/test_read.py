@@ -116,7 +116,7 @@ def test_the_plain_path_imports_nothing_heavy(tmp_path):
     code = "import sys; from gpudss.io.read import read_counts; read_counts(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "s.tsv"], text=True).split()
     assert "polars" in loaded
-    assert not {"pandas", "scipy", "numba", "zarr", "fsspec", "pyarrow", "needletail"} & set(loaded)
+    assert not {"pandas", "scipy", "numba", "zarr", "fsspec", "pyarrow"} & set(loaded)
 
 
 # Selection
