@@ -15,6 +15,7 @@ from gpudss.cli.extras import Extras
 from gpudss.data.counts import Counts
 from gpudss.data.result import Result
 from gpudss.design.plans import Plan, make_plans
+from gpudss.io.bed import read_bed
 from gpudss.io.read import Source, describe_source, preload, read_selections, selections
 from gpudss.io.run.destination import Destination, publishing
 from gpudss.io.run.saving import stage_run, table_name
@@ -23,7 +24,6 @@ from gpudss.options.execution import Execution, Resources
 from gpudss.options.reading import Reading
 from gpudss.options.testing import Fitting, Relabelling
 from gpudss.options.thresholds import Thresholds
-from gpudss.regions.given import as_intervals
 from gpudss.runtime.budget import FLOAT_BYTES, Budget
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def run_job(job: Job) -> Destination:
         choose_device(job.execution.device, 0)
     genes = job.extras.check()
     if fitting.regions is not None:
-        job = replace(job, fitting=replace(fitting, regions=as_intervals(fitting.regions)))
+        job = replace(job, fitting=replace(fitting, regions=read_bed(fitting.regions, budget=Budget(job.execution))))
     resources = Resources.of(job.execution)
     source = preload(job.source, job.reading, resources)
     plans = make_plans(

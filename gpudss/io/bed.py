@@ -25,10 +25,12 @@ from gpudss.io.fields import (
 )
 from gpudss.io.formats.head import is_remark
 from gpudss.io.text import TextFile
+from gpudss.runtime.budget import Budget
 
 _ROW = "A BED row is a chromosome, a 0-based start and an end."
 _TITLES = 100  # the most lines above the first region, besides comments
 _BATCH = 1 << 13  # lines
+_REGION_BYTES, _NAME_BYTES = 48, 32  # in a batch and again in the whole
 _PLAIN_CHROMOSOME = re.compile(r"(?!#|track$|browser$)\S+")
 
 _Path = str | PathLike[str]
@@ -44,12 +46,16 @@ class Batch(NamedTuple):
     names: Sequence[str] = ()
 
 
-def gather(path: _Path, batches: Iterable[Batch]) -> Intervals:
+def gather(path: _Path, batches: Iterable[Batch], budget: Budget | None) -> Intervals:
     """The regions of all batches, in arrays that hold no Python object for any of them."""
     known: dict[str, int] = {}
     numbers, starts, ends = [np.empty(0, np.int32)], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    names, text = [], np.dtypes.StringDType()
+    names, text, count, size = [], np.dtypes.StringDType(), 0, 0
     for batch in batches:
+        count += len(batch.starts)
+        size += _REGION_BYTES * len(batch.starts) + _NAME_BYTES * len(batch.names) + 2 * len("".join(batch.names))
+        if budget is not None:
+            budget.require(size, f"{path} has at least {count:,} regions or variants, which need", "give fewer")
         for name in dict.fromkeys(batch.chromosomes):
             known.setdefault(name, len(known))
         numbers.append(np.fromiter(map(known.__getitem__, batch.chromosomes), np.int32, len(batch.chromosomes)))
@@ -64,14 +70,15 @@ def gather(path: _Path, batches: Iterable[Batch]) -> Intervals:
     return Intervals(os.fspath(path), tuple(known), *places, labels)
 
 
-def read_bed(path: _Path, lines: Lines | None = None) -> Intervals:
+def read_bed(path: _Path, lines: Lines | None = None, *, budget: Budget | None = None) -> Intervals:
     """The regions of a BED file, plain or gzipped, or of its `lines` if it is open already.
 
     Titles, column names, track lines and comments are skipped.
     """
     delimiter, body = _past_titles(path, lines or TextFile(path).lines())
     batches = iter(lambda: list(islice(body, _BATCH)), [])
-    return gather(path, (_plain_batch(batch, delimiter) or _any_batch(path, batch, delimiter) for batch in batches))
+    parsed = (_plain_batch(batch, delimiter) or _any_batch(path, batch, delimiter) for batch in batches)
+    return gather(path, parsed, budget)
 
 
 def bed_rows(path: _Path) -> Iterator[tuple[int, int, int, list[str]]]:

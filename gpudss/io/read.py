@@ -30,7 +30,6 @@ from gpudss.io.store import is_store, open_store
 from gpudss.options import flag, takes_options
 from gpudss.options.execution import Resources
 from gpudss.options.reading import Reading
-from gpudss.runtime.budget import Budget
 from gpudss.runtime.resources import memory_budget, reuse_freed_memory
 
 _Path: TypeAlias = str | PathLike[str]
@@ -107,14 +106,15 @@ def selections(reading: Reading) -> dict[str, Selection]:
 
 def _read(source: Source, reading: Reading, resources: Resources) -> dict[str, Counts]:
     reuse_freed_memory()
-    budget, asked = Budget(resources), selections(reading)
+    asked = selections(reading)
     opened = _open(source, reading, resources)
     depths = Depths(reading.min_depth, reading.max_depth, reading.min_samples)
     depths.check(len(opened.samples))
     numbering = Chromosomes()
     if isinstance(opened, Counts):
         numbering.numbers(opened.sites.chromosomes)
-    places = Places(numbering, reading.chromosomes, reading.include, reading.exclude)
+    places = Places(numbering, reading.chromosomes, reading.include, reading.exclude, resources)
+    budget = places.budget
     if isinstance(opened, Counts):
         counts = listed_sites(opened, budget.threads)
         if places or depths:

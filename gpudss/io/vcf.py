@@ -13,6 +13,7 @@ from gpudss.errors import InputError
 from gpudss.io.bed import Batch, Lines, gather, read_bed
 from gpudss.io.fields import shown
 from gpudss.io.text import TextFile
+from gpudss.runtime.budget import Budget
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ _NO_VARIANT = frozenset((".", "<NON_REF>", "<*>", "<X>"))  # as in gVCF files, a
 _Path = str | PathLike[str]
 
 
-def read_mask(path: _Path) -> Intervals:
+def read_mask(path: _Path, *, budget: Budget | None = None) -> Intervals:
     """The regions of a BED file, or those around the variants of a VCF file, whichever the file's first line shows."""
     if Path(path).suffix.lower() == ".bcf":
         raise InputError.at(path, None, "is BCF. Make it a VCF with: bcftools view -Oz -o variants.vcf.gz")
@@ -32,14 +33,14 @@ def read_mask(path: _Path) -> Intervals:
     first = list(islice(lines, 1))
     named = ".vcf" in [suffix.lower() for suffix in Path(path).suffixes[-2:]] and ".bed" not in Path(path).suffixes
     if first and (named or _HEADER.match(first[0][1])):
-        return _read_vcf(path, chain(first, lines))
-    return read_bed(path, chain(first, lines))
+        return _read_vcf(path, chain(first, lines), budget)
+    return read_bed(path, chain(first, lines), budget=budget)
 
 
-def _read_vcf(path: _Path, lines: Lines) -> Intervals:
+def _read_vcf(path: _Path, lines: Lines, budget: Budget | None) -> Intervals:
     variants = _variants(path, lines)
     batches = iter(lambda: list(islice(variants, _BATCH)), [])
-    mask = gather(path, (Batch(*zip(*batch, strict=True)) for batch in batches))
+    mask = gather(path, (Batch(*zip(*batch, strict=True)) for batch in batches), budget)
     if not len(mask):
         logger.warning(f"{path} lists no variant, so it leaves out no site.")
     return mask

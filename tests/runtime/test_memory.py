@@ -1,5 +1,7 @@
 """A run stays within --memory, or is refused before it tests anything."""
 
+import gzip
+import re
 import subprocess
 import sys
 
@@ -78,3 +80,34 @@ def test_two_thousand_samples_are_refused_at_once_or_finish_in_a_larger_budget(t
     assert status == 1 and "Raise --memory" in said and "Read " not in said, said
     status, said = capped(1200, "run", sheet, *AB, "--out", tmp_path / "out")
     assert status == 0 and "8,000 of 8,000 sites tested" in said, said
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b""], ids=["wrapped", "one line"])
+def test_a_genome_with_a_long_chromosome_is_read_within_the_budget(tmp_path, line_end):
+    sheet = gpudss.simulate(sites=5_000).write(tmp_path)
+    bases = gzip.compress((b"C" * 100 + line_end) * 100_000)
+    members = [gzip.compress(b">chr1\n"), *[bases] * 150, gzip.compress(b"\n>chr2\n"), bases]  # 1.5 billion bases
+    (genome := tmp_path / "genome.fa.gz").write_bytes(b"".join(members))
+    status, said = capped(400, "run", sheet, *AB, "--genome", genome, "--context", "CHH", "--out", tmp_path / "out")
+    assert status == 0 and "5,000 of 5,000 sites tested" in said, said
+
+
+@pytest.mark.parametrize(
+    ("option", "header", "row"),
+    [
+        ("--exclude", "##fileformat=VCFv4.2\n", "chr1\t{0}\t.\tC\tT\n"),
+        ("--include", "", "chr1\t{0}\t9{0}\tthe_region_with_the_number_{0}\n"),
+        ("--regions", "", "chr1\t{0}\t9{0}\n"),
+    ],
+    ids=["variants", "named regions", "given regions"],
+)
+def test_a_long_list_of_places_is_refused_as_soon_as_it_passes_the_budget(tmp_path, option, header, row):
+    sheet, rows = gpudss.simulate(sites=5_000).write(tmp_path), "".join(map(row.format, range(1, 100_001)))
+    (places := tmp_path / "places.gz").write_bytes(gzip.compress(header.encode()) + gzip.compress(rows.encode()) * 200)
+    status, said = capped(500, "run", sheet, *AB, option, places, "--out", tmp_path / "out")
+    assert status == 1 and "places.gz has at least" in said and "Raise --memory" in said, said
+    if option != "--regions":
+        fitting = int(re.search(r"at least ([\d,]+)", said)[1].replace(",", "")) // 100_001
+        places.write_bytes(gzip.compress(header.encode()) + gzip.compress(rows.encode()) * fitting)
+        status, said = capped(500, "run", sheet, *AB, option, places, "--out", tmp_path / "out")
+        assert status == 0 and fitting > 8, said

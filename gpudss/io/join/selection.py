@@ -16,6 +16,8 @@ from gpudss.io.bed import Intervals, read_bed
 from gpudss.io.fields import listed
 from gpudss.io.join.chromosomes import Chromosomes, common_name
 from gpudss.io.vcf import read_mask
+from gpudss.options.execution import Resources
+from gpudss.runtime.budget import Budget
 
 logger = logging.getLogger(__name__)
 
@@ -71,17 +73,19 @@ class SiteBlock:
 
 
 class _Regions:
-    """Regions as ranges of keys."""
+    """Regions as ranges of keys, which are made in the arrays of `bed`."""
 
     def __init__(self, bed: Intervals, chromosomes: Chromosomes) -> None:
-        self.bed = bed
-        base = pack_keys(chromosomes.numbers(bed.chromosomes), 0)[bed.numbers]
-        order = np.argsort(base + bed.starts)
-        self._starts = (base + bed.starts)[order]
-        self._reach = np.maximum.accumulate(np.append(-1, (base + bed.ends)[order]))
+        self.path, self.chromosomes = bed.path, bed.chromosomes
+        # Starts and ends are sorted apart. A key is in a region if fewer have ended before it than have begun.
+        self._starts, self._ends = bed.starts, bed.ends
+        for keys in (self._starts, self._ends):
+            keys += pack_keys(chromosomes.numbers(bed.chromosomes), 0)[bed.numbers]
+            keys.sort()
+        self.nbytes = 2 * bed.starts.nbytes
 
     def hold(self, keys: NDArray[np.int64]) -> NDArray[np.bool_]:
-        return keys <= self._reach[self._starts.searchsorted(keys, side="right")]
+        return self._ends.searchsorted(keys) < self._starts.searchsorted(keys, side="right")
 
 
 class Places:
@@ -93,13 +97,15 @@ class Places:
         names: Sequence[str] | None,
         include: str | PathLike[str] | None,
         exclude: str | PathLike[str] | None,
+        resources: Resources,
     ) -> None:
-        self._names = names
+        self._names, self.budget = names, Budget(resources)  # what the regions leave
         self._numbers = None if names is None else chromosomes.numbers(names)
-        self._include, self._exclude = (
-            None if path is None else _Regions(read(path), chromosomes)
-            for read, path in ((read_bed, include), (read_mask, exclude))
-        )
+        both: list[_Regions | None] = []
+        for read, path in ((read_bed, include), (read_mask, exclude)):
+            both.append(None if path is None else _Regions(read(path, budget=self.budget), chromosomes))
+            self.budget = Budget(resources, held=sum(regions.nbytes for regions in both if regions))
+        self._include, self._exclude = both
 
     def __bool__(self) -> bool:
         return self._names is not None or self._include is not None or self._exclude is not None
@@ -118,7 +124,7 @@ class Places:
         asked = [("--chromosomes", self._names or (), True)]
         for regions in (self._include, self._exclude):
             if regions is not None:
-                asked.append((regions.bed.path, regions.bed.chromosomes, regions is self._include))
+                asked.append((regions.path, regions.chromosomes, regions is self._include))
         notes, known = [], set(present)
         for source, names, needed in asked:
             if not (absent := [name for name in dict.fromkeys(names) if name not in known]) or not present:
