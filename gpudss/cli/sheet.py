@@ -27,6 +27,7 @@ def sheet(
     """Write a sample sheet of a folder's count files, ready for you to add the groups."""
     from gpudss.io.discover import find_samples
     from gpudss.io.formats.labels import CONTEXTS, context_name, modification
+    from gpudss.io.staging import staged_file
 
     if out.is_dir() or (out.is_file() and out.stat().st_size):
         raise InputError(f"{out} exists already. Remove it, or name another file with --out.")
@@ -37,12 +38,8 @@ def sheet(
     for file in found:
         sample = f"sample{file.sample}" if _NOT_TEXT.match(file.sample) else file.sample
         rows.append([sample, _from_sheet(file.path, out), *(getattr(file, name) for name in extras), ""])
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("w", encoding="utf-8", newline="") as text:
-            csv.writer(text, delimiter="," if out.suffix == ".csv" else "\t", lineterminator="\n").writerows(rows)
-    except OSError as error:
-        raise InputError.at(out, None, f"cannot be written: {error.strerror}. Name another file with --out.") from error
+    with staged_file(out) as path, path.open("w", encoding="utf-8", newline="") as text:
+        csv.writer(text, delimiter="," if out.suffix == ".csv" else "\t", lineterminator="\n").writerows(rows)
     samples, files = len({file.sample for file in found}), len({file.path for file in found})
     typer.echo(f"Listed {samples:,} samples in {files:,} files: {out}", err=True)
     typer.echo("Check the names and fill in the group column. Any further column is a covariate.", err=True)

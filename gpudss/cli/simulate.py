@@ -7,6 +7,8 @@ from typing import Annotated, TypeVar
 import typer
 from typer import Option
 
+import gpudss
+from gpudss.cli.console import progress_bars
 from gpudss.errors import InputError
 
 _Number = TypeVar("_Number", int, float)
@@ -54,15 +56,9 @@ def simulate(
     if group_variance is not None:
         settings["group_variance"] = _numbers("--group-variance", group_variance, float)
 
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from gpudss.simulation import experiment as simulation
-
-    experiment, console = simulation.simulate(**settings), Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Simulating", total=sites)
-        sheet = experiment.write(out, threads=threads, progress=lambda done: bar.advance(task, done))
+    experiment = gpudss.simulate(**settings)
+    with progress_bars() as progress:
+        sheet = experiment.write(out, threads=threads, progress=progress)
     typer.echo(f"Simulated {sites:,} sites in {len(experiment.scenario.samples)} samples: {sheet}")
     typer.echo(f"True regions ({len(experiment.regions):,}): {sheet.with_name('truth.tsv')}")
 

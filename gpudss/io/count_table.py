@@ -1,6 +1,5 @@
 """One sample's counts written as DSS's `chr pos N X` table."""
 
-from contextlib import nullcontext
 from pathlib import Path
 
 from gpudss.data.counts import Counts
@@ -8,7 +7,6 @@ from gpudss.data.table import Rows
 from gpudss.io.staging import staged_file
 from gpudss.io.tables import write_table
 
-_STREAMS = Path("/dev"), Path("/dev/fd")
 _BLOCK_SITES = 1 << 20
 
 
@@ -20,8 +18,6 @@ def write_count_table(counts: Counts, path: Path) -> None:
         methylated, total = counts.cells.read(at.start, at.stop)
         return counts.sites.places(at) | {"N": total[0], "X": methylated[0]}
 
-    # A pipe or a device is written to, never replaced. /dev/stdout is one even when it leads to a file.
-    is_stream = path.parent in _STREAMS or (path.exists() and not path.is_file())
-    with nullcontext(path) if is_stream else staged_file(path.resolve()) as target:
+    with staged_file(path) as target:
         starts, suffix = range(0, max(len(counts), 1), _BLOCK_SITES), ".gz" if path.suffix == ".gz" else ".tsv"
         write_table(target, rows, starts, counts.sites.chromosomes, suffix=suffix)

@@ -11,6 +11,7 @@ from gpudss.runtime.stopping import tidying
 
 STAGE_PREFIX = ".gpudss-partial-"
 JOURNAL = "gpudss-unfinished.json"  # while a folder has one, a stage in it holds files that are yet to be moved
+_STREAMS = Path("/dev"), Path("/dev/fd")
 
 
 def remove_leftovers(folder: Place, ended: Sequence[str] = ()) -> None:
@@ -47,11 +48,17 @@ def discard(stage: Place) -> None:
 
 @contextmanager
 def staged_file(path: str | PathLike[str]) -> Iterator[Path]:
-    """A temporary path of the same name, which replaces `path` if the block ends without an error."""
+    """A temporary path of the same name, which replaces `path` if the block ends without an error.
+
+    A pipe or a device is written to, never replaced. /dev/stdout is one even when it leads to a file.
+    """
     place = place_of(path)
     if not place.is_local:
         raise place.error("this file cannot be written to a URL. Give a local path.")
-    final = Path(place.path)
+    given, final = Path(path), Path(place.path).resolve()
+    if given.parent in _STREAMS or (given.exists() and not given.is_file() and not given.is_dir()):
+        yield given
+        return
     with place.writing(), staging_folder(final.parent) as stage:
         yield stage / final.name
         (stage / final.name).replace(final)

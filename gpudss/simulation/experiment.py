@@ -1,6 +1,6 @@
 """Realistic counts with known regions, for trying the package and for checking its error rates."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import cached_property, partial
@@ -15,6 +15,7 @@ from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
 from gpudss.data.storage import ArrayStorage, compact_dtype
 from gpudss.runtime.resources import thread_count
+from gpudss.runtime.threads import Progress
 from gpudss.simulation.methylome import STRETCH, Methylome, Stretch
 from gpudss.simulation.scenario import Scenario
 
@@ -130,12 +131,12 @@ class Simulation:
         folder: str | PathLike[str],
         *,
         threads: int | None = None,
-        progress: Callable[[int], None] | None = None,
+        progress: Progress | None = None,
     ) -> Path:
         """Write samples.tsv, a Bismark <sample>.cov.gz each, truth.tsv and simulation.json; return the sheet's path.
 
         Memory does not grow with the number of sites. Only an earlier simulation's files are replaced. `progress` is
-        given the number of sites written since its last call.
+        called as `progress(stage, done, total)`.
         """
         from gpudss.io.run.simulated import replacing_simulation
         from gpudss.simulation.coverage_files import CoverageFiles
@@ -154,7 +155,7 @@ class Simulation:
                 append = partial(files.append, stretch, Methylome(stretch))
                 list(pool.map(append, range(len(samples))))
                 if progress:
-                    progress(stretch.size)
+                    progress("Simulating", stretch.stop, self.scenario.sites)
             files.finish()
             self.regions.to_csv(stage / "truth.tsv", sep="\t", index=False, float_format="%.6f")
             (stage / "samples.tsv").write_text("".join("\t".join(row) + "\n" for row in rows))

@@ -11,6 +11,7 @@ import time
 import pytest
 
 import gpudss
+from gpudss.cli.commands import app
 from tests.support.folders import contents, record_of
 from tests.support.runs import command
 
@@ -82,6 +83,7 @@ RUN, IMPORT = ("run", "s/samples.tsv", *BA, "--out", "r"), ("import", "s/samples
         (("regions", "r", "--fdr", 0.01), "dmrs.bed", signal.SIGTERM),
         (("report", "r"), "numpy", signal.SIGINT),
         (IMPORT, ".partial", signal.SIGINT),
+        (("sheet", "s", "--out", "sheet.tsv"), "rename .*sheet.tsv", signal.SIGTERM),
     ],
 )
 def test_a_signal_stops_the_command_even_where_an_exception_would_be_lost(earlier, work, words, when, number):
@@ -95,6 +97,15 @@ def test_a_signal_during_the_final_moves_waits_for_them(work):
     assert meddled(work, "rename .*dmrs.tsv", "os.kill(os.getpid(), 15)", *RUN)[0] == 143
     assert not list(work.rglob("*gpudss-*"))
     assert record_of(work / "r")["test"]["description"] == "B minus A"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("words", "when"), [(RUN, "dmls.tsv"), (("simulate", "--out", "s"), "A1.cov.gz")])
+def test_a_signal_gives_the_terminal_its_cursor_back(work, monkeypatch, words, when):
+    monkeypatch.setenv("TERM", "xterm")
+    script = "import sys; sys.stderr.isatty = lambda: True" + MEDDLED.format(when=when, what="os.kill(os.getpid(), 2)")
+    status, output = ended(start(work, *words, script=script))
+    assert status == 130 and 0 <= output.rfind("\x1b[?25l") < output.rfind("\x1b[?25h"), output
 
 
 def test_a_signal_that_is_ignored_as_under_nohup_stays_ignored(work):
@@ -123,7 +134,14 @@ COMMANDS = {
     "import": IMPORT,
     "convert": ("convert", "s/A1.cov.gz", "--out", "A1.tsv"),
     "simulate": ("simulate", "--out", "s", "--sites", 100_000),
+    "sheet": ("sheet", "s", "--out", "new/sheet.tsv"),
+    "demo": ("demo",),
+    "doctor": ("doctor", "--sites", 1000),
 }
+
+
+def test_every_command_is_swept():
+    assert {each.name for each in app.registered_commands} == {words[0] for words in COMMANDS.values()}
 
 
 def limited(kind, size):
@@ -131,10 +149,12 @@ def limited(kind, size):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name == "tracks" else pytest.mark.slow) for name in COMMANDS]
+    "name",
+    [pytest.param(name, marks=() if name == "tracks" else pytest.mark.slow) for name in COMMANDS if name != "doctor"],
 )
 def test_a_full_disk_gets_a_message_and_changes_nothing(earlier, work, name):
-    status, output = ended(start(work, *COMMANDS[name], preexec_fn=limited(resource.RLIMIT_FSIZE, 2000)))
+    room = 50 if name == "sheet" else 2000
+    status, output = ended(start(work, *COMMANDS[name], preexec_fn=limited(resource.RLIMIT_FSIZE, room)))
     assert status == 1 and output.splitlines()[-1].startswith("error: Cannot write to"), output
     assert ".gpudss-" not in output and "panicked" not in output
     assert contents(work) == contents(earlier) and not list(work.rglob(".gpudss*"))
@@ -173,7 +193,8 @@ def test_a_signal_at_any_moment_leaves_the_old_files_or_the_new(earlier, tmp_pat
             process.send_signal(number)
         status, output = ended(process)
         assert status in (0, 128 + number, -number) and "error" not in output, output
-        assert not list(work.rglob("*gpudss-*")) and not list((work / "tmp").iterdir())
+        assert all(path.name == "gpudss-demo" for path in work.rglob("*gpudss-*"))
+        assert not list((work / "tmp").iterdir())
         # Records and pages hold times, so of those it only counts whether they have changed.
         found = {file: data != old.get(file) if file.endswith((".json", ".html")) else data
                  for file, data in contents(work).items()}  # fmt: skip
@@ -181,6 +202,7 @@ def test_a_signal_at_any_moment_leaves_the_old_files_or_the_new(earlier, tmp_pat
 
     _, new, seconds = attempt(None, 0)
     untouched = {file: False if file.endswith((".json", ".html")) else data for file, data in old.items()}
+    simulated = {file: data for file, data in new.items() if not file.startswith("gpudss-demo/results/")}
     for step in range(steps):
         status, found, _ = attempt(seconds * (step + 0.5) / steps, (signal.SIGINT, signal.SIGTERM)[step % 2])
-        assert found == new or (status != 0 and found == untouched)
+        assert found == new or (status != 0 and found in (untouched, simulated))  # the demo has two whole steps
