@@ -85,8 +85,9 @@ def unit_reads(xp: Ops, terms: Any, length: Value) -> tuple[Value, ...]:
     return methylated(xp, excess, m, terms.y), m, terms.load, 1.0 / sites, *map(xp.log, features)
 
 
-def prior_scale(xp: Ops, features: Any, slopes: Any, intercept: Value) -> Value:
-    return xp.exp(sum((slope * feature for slope, feature in zip(slopes, features, strict=True)), intercept))
+def prior_scale(xp: Ops, features: Any, slopes: Any, most: Any, intercept: Value) -> Value:
+    terms = (slope * xp.minimum(feature, top) for feature, slope, top in zip(features, slopes, most, strict=True))
+    return xp.exp(sum(terms, intercept))
 
 
 def support(xp: Ops, n: Value, members: Any, *, wide: str, narrow: str) -> tuple[Value, ...]:

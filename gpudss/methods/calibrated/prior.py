@@ -21,6 +21,7 @@ _DFS = np.geomspace(2, 200, 25)
 _STEPS, _RIDGE = 6, 2.0
 _TREND_DF, _BULK_TREND_DF = 8.0, 1.5  # the tails that trends are fitted with; true effects lie in the bulk's
 _BULK_DF = 60.0
+_BULK_REACH = 0.95  # beyond this quantile of level or scatter, as in plants' CHH, true regions may be all there is
 # Steeper trends in the bulk come from true regions that have levels or sizes to themselves.
 _BULK_SLOPES = Features(0.0, 0.0, -1.0, 0.0, 0.0), Features(level=0.9, sites=0.7, depth=1.0, scatter=1.5, length=0.0)
 _LEAST_READS = 2.0  # of the rarer kind, without which a unit says little of its variance
@@ -31,10 +32,11 @@ class Prior:
     intercept: float  # of the scale's logarithm
     df: float
     slopes: tuple[float, ...] = (0.0,) * len(Features._fields)
+    most: tuple[float, ...] = (np.inf,) * len(Features._fields)  # the trend is flat beyond these
 
     def at(self, features: Features) -> tuple[Array, float]:
         """Each unit's scale, and the degrees of freedom."""
-        return fused(kernels.prior_scale)(features, self.slopes, self.intercept), self.df
+        return fused(kernels.prior_scale)(features, self.slopes, self.most, self.intercept), self.df
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -83,7 +85,8 @@ def fit_bulk(features: Features, squares: Floats, share: Floats, tested: int) ->
     x, squares = np.stack(features)[:, used], squares[used]
     slopes = _trend(x, squares, np.full(len(used), float(tested)), share[used], _BULK_TREND_DF).clip(*_BULK_SLOPES)
     scale = np.median(squares / np.exp(slopes @ x)) / tested / f_quantile(tested, _BULK_DF, 0.5)
-    return Prior(float(np.log(scale)), _BULK_DF, tuple(slopes.tolist()))
+    most = Features(*np.quantile(x, _BULK_REACH, axis=1).tolist())._replace(sites=np.inf, depth=np.inf)
+    return Prior(float(np.log(scale)), _BULK_DF, tuple(slopes.tolist()), tuple(most))
 
 
 def _trend(x: Floats, residual: Floats, df: Floats, share: Floats, prior_df: float) -> Floats:

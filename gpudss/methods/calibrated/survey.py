@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -155,7 +155,8 @@ class ScanPriors:
         if any(model.replicated):
             residuals = model.residuals(model.response(tiles.reads))
             edges = [(_usual(squares[df > 0] / df[df > 0]), _EDGE_DF) for squares, df in residuals]
-            return self._replicated(units, model, question, edges)
+            own = self._replicated(units, model, question, edges)
+            return replace(own, inflation=self.inflation) if own.inflation is None else own  # too few tiles to tell
         single, squares = (np.divide(*_squared_effects(model, question, each)) for each in (tiles, units))
         edges = [(float(np.mean(np.r_[1.0, single])), _EDGE_DF)] * variances
         bulk = None if self.widespread else _bulk(units, squares, question)
