@@ -34,7 +34,7 @@ _FEW_LABELS = 8  # up to here, comparing the rows with each label is quicker tha
 
 
 class Labels(NamedTuple):
-    """A column of text: its distinct values, and each row's place among them."""
+    """A column of text: its values, with few repeats, and each row's place among them."""
 
     names: list[str]
     places: NDArray[Any]
@@ -120,7 +120,7 @@ class Parser:
             schema=schema,
             quote_char='"' if self._quoted else None,
             decimal_comma=self._decimal_comma and not careful,
-            null_values="NA" if self._gaps and not careful else None,
+            null_values="NA" if self._gaps and not careful and b"N" in text else None,  # it is slow to look for
         )
         return rows.select(map(str, self._roles)).collect()
 
@@ -134,7 +134,7 @@ class Parser:
     def _columns(self, table: "pl.DataFrame", columns: Columns) -> Columns:
         for (place, role), values in zip(self._roles.items(), table.get_columns(), strict=True):
             if role not in WHOLE and role not in SHARES:
-                columns.labels[place] = _labels(values.fill_null("") if values.has_nulls() else values)
+                columns.labels[place] = _labels(values.fill_null("") if values.has_nulls() else values, role == "chr")
                 continue
             gaps = self._gaps and role != "pos"
             if not values.dtype.is_numeric():
@@ -189,10 +189,15 @@ def _replaced(text: bytes, old: str, new: str) -> bytes:
     return np.bitwise_xor(data, changes, out=changes).tobytes()
 
 
-def _labels(values: "pl.Series") -> Labels:
+def _labels(values: "pl.Series", in_runs: bool = False) -> Labels:
+    """`in_runs` says that a label is usually the one before it, as a chromosome is."""
     import polars as pl
 
-    names = list(dict.fromkeys(values.gather_every(max(len(values) // 61, 1)).to_list() + values[-1:].to_list()))
+    if in_runs and len(values) and values[0] != values[-1]:
+        lengths, runs = values.rle().struct.unnest()
+        if len(runs) <= len(values) // 4:
+            return Labels(list(map(str.strip, runs.to_list())), np.arange(len(runs)).repeat(lengths.to_numpy()))
+    names = list(dict.fromkeys(map(values.item, range(len(values) - 1, -1, -(len(values) // 31 + 1)))))
     if len(names) <= _FEW_LABELS:
         matches = [values == name for name in names]
         if sum(match.sum() for match in matches) == len(values):

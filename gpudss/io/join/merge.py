@@ -1,13 +1,13 @@
 """Samples' rows joined into blocks of shared sites, a range of the genome at a time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.data.sites import unpack_keys
+from gpudss.data.sites import pack_keys, unpack_keys
 from gpudss.data.storage import MAX_DEPTH, compact_dtype
 from gpudss.errors import InputError
 from gpudss.io.join.lane import Lane
@@ -30,7 +30,12 @@ def key_ranges(lanes: Sequence[Lane], cells: int) -> list[tuple[int, int]]:
     keys = np.sort(np.concatenate([lane.rows.between(middle[0], middle[-1] + FENCE).keys for lane in lanes]))
     filled = min((len(keys) + 1) / (np.count_nonzero(starts_of(keys)) * len(lanes) + 1), 1)  # the cells with a row
     step = max(int(cells * filled) // FENCE, 1)
-    return list(pairwise([0, *dict.fromkeys(fences[step::step].tolist()), END]))
+    # Within one chromosome keys are joined through a table, which is quicker. So large ones start a range.
+    chromosomes = pack_keys(unpack_keys(fences)[0], 0)
+    firsts = np.flatnonzero(starts_of(chromosomes)).tolist()
+    spans = pairwise([*(firsts if len(firsts) * step <= 2 * len(fences) else firsts[:1]), len(fences)])
+    bounds = {int(key) for start, stop in spans for key in (chromosomes[start], *fences[start + step : stop : step])}
+    return list(pairwise([0, *sorted(bounds)[1:], END]))
 
 
 def starts_of(keys: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -113,21 +118,25 @@ def _aligned(samples: Sequence[SampleRows]) -> SiteBlock:
     return SiteBlock(sites, methylated, total)
 
 
-_Union = tuple[NDArray[np.int64], list[NDArray[np.integer]]]  # the distinct keys, and where each sample's are in them
+_Union = tuple[NDArray[np.int64], Iterable[NDArray[np.integer]]]  # the distinct keys, and each sample's places in them
 
 
 def _union_by_table(keys: Sequence[NDArray[np.int64]], low: int, high: int) -> _Union:
-    offsets, marked = [own - low for own in keys], np.zeros(high - low + 1, bool)
-    for own in offsets:
-        marked[own] = True
-    sites, places = np.flatnonzero(marked), np.empty(len(marked), np.int32)
+    seen, found = np.zeros(high - low + 1, bool), []
+    for own in keys:
+        offsets = own - low
+        found.append(offsets[~seen.take(offsets)])
+        seen[found[-1]] = True
+    sites, places = np.sort(np.concatenate(found), kind="stable"), np.empty(len(seen), np.int32)
     places[sites] = np.arange(len(sites), dtype=np.int32)
-    return sites + low, [places.take(own) for own in offsets]
+    return sites + low, (places.take(own - low) for own in keys)
 
 
 def _union_by_sorting(keys: Sequence[NDArray[np.int64]]) -> _Union:
     every = np.concatenate(keys)
     order = np.argsort(every, kind="stable")  # merges the sorted parts, rather than sorting afresh
-    starts, places = starts_of(every := every.take(order)), np.empty_like(order)
-    places[order] = starts.cumsum() - 1
-    return every[starts], [places[start:stop] for start, stop in pairwise(accumulate(map(len, keys), initial=0))]
+    starts = starts_of(merged := every.take(order))
+    sites, starts[0] = merged.compress(starts), False
+    places = every  # whose keys are not needed again
+    places[order] = starts.cumsum(out=merged)
+    return sites, [places[start:stop] for start, stop in pairwise(accumulate(map(len, keys), initial=0))]

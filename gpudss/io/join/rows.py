@@ -4,13 +4,13 @@ A file in any order is sorted a batch at a time, so no step needs all of it in m
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.data.sites import MAX_POSITION, pack_keys, unpack_keys
+from gpudss.data.storage import compact_dtype
 from gpudss.io.join.slabs import Slabs
 
 FENCE = 512  # rows between the keys of a batch that stay in memory
@@ -30,8 +30,8 @@ class SampleRows(NamedTuple):
             return parts[0]
         return cls(*(np.concatenate(arrays) for arrays in zip(NO_ROWS, *parts, strict=True)))
 
-    def take(self, index: NDArray[np.int64]) -> "SampleRows":
-        return SampleRows(*(array.take(index) for array in self))
+    def take(self, index: NDArray[np.int64] | slice) -> "SampleRows":
+        return SampleRows(*(array[index] for array in self))
 
     def in_order(self) -> "SampleRows":
         return self if np.all(self.keys[1:] >= self.keys[:-1]) else self.take(np.argsort(self.keys, kind="stable"))
@@ -43,44 +43,53 @@ NO_ROWS = SampleRows(np.empty(0, np.int64), np.empty(0, np.uint8), np.empty(0, n
 class _Batch:
     """Rows in any order, of any chromosomes."""
 
-    def __init__(self, rows: SampleRows, slabs: Slabs, key_type: Any = np.int64) -> None:
-        self.arrays = [slabs.keep(rows.keys, key_type), slabs.keep(rows.methylated), slabs.keep(rows.total)]
-        self.base = np.int64(0)  # what the stored keys lack
+    def __init__(self, rows: SampleRows, slabs: Slabs) -> None:
+        self.arrays = list(map(slabs.keep, rows))
         self.fences = NO_ROWS.keys  # every FENCE-th key and the last, once sorted
 
     def sort(self, ranks: NDArray[np.int64]) -> None:
         keys, methylated, total = (array[:] for array in self.arrays)
-        chromosomes, pos = unpack_keys(keys)
-        renumbered = SampleRows(pack_keys(ranks.take(chromosomes), pos), methylated, total)
+        renumbered = SampleRows(_renumbered(keys, ranks), methylated, total)
         rows = renumbered.in_order()
         for array, values in zip(self.arrays[: 1 if rows is renumbered else 3], rows, strict=False):
             array[:] = values
         self.fences = _fences(rows.keys)
 
+    def _keys(self, first: int, last: int) -> NDArray[np.int64]:
+        """Those from one fence to another."""
+        return self.arrays[0][first * FENCE : last * FENCE]
+
     def between(self, low: int, high: int) -> SampleRows:
         first, last = self.fences.searchsorted((low, high)).tolist()
-        start = max(first - 1, 0) * FENCE
-        keys = self.arrays[0][start : last * FENCE] + self.base
+        keys = self._keys(first := max(first - 1, 0), last)
         begin, end = keys.searchsorted((low, high)).tolist()
-        span = slice(start + begin, start + end)
+        span = slice(first * FENCE + begin, first * FENCE + end)
         return SampleRows(keys[begin:end], self.arrays[1][span], self.arrays[2][span])
 
 
 class _Stretch(_Batch):
-    """Rows of one chromosome that came in order, as most do. They keep only their positions and need no sorting."""
+    """Rows of one chromosome that came in order, as most do. They keep only each one's step from the key before."""
 
-    def __init__(self, rows: SampleRows, slabs: Slabs) -> None:
-        super().__init__(rows, slabs, np.uint32)
+    def __init__(self, rows: SampleRows, steps: NDArray[np.int64], slabs: Slabs) -> None:
+        self.arrays = [slabs.keep(steps, compact_dtype(steps.max())), *map(slabs.keep, rows[1:])]
         self.fences = _fences(rows.keys)
 
     def sort(self, ranks: NDArray[np.int64]) -> None:
-        chromosomes, pos = unpack_keys(self.fences)
-        self.base = np.int64(pack_keys(ranks[chromosomes[0]], 0))
-        self.fences = self.base + pos
+        self.fences = _renumbered(self.fences, ranks)
+
+    def _keys(self, first: int, last: int) -> NDArray[np.int64]:
+        steps = super()._keys(first, last).astype(np.int64)
+        steps[:1] = self.fences[first]
+        return np.add.accumulate(steps, out=steps)
+
+
+def _renumbered(keys: NDArray[np.int64], ranks: NDArray[np.int64]) -> NDArray[np.int64]:
+    chromosomes, pos = unpack_keys(keys)
+    return pack_keys(ranks.take(chromosomes), pos)
 
 
 def _fences(keys: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.append(keys[::FENCE], keys[-1])
+    return np.concatenate([keys[::FENCE], keys[-1:]])
 
 
 class SortedRows:
@@ -98,10 +107,14 @@ class SortedRows:
     def add(self, rows: SampleRows) -> None:
         count = len(rows.keys)
         self._count += count
-        breaks = np.flatnonzero(np.diff(rows.keys).view(np.uint64) > MAX_POSITION)  # back, or to another chromosome
-        if (len(breaks) + 1) * _SHORTEST_STRETCH <= count:
-            for start, stop in pairwise([0, *(breaks + 1).tolist(), count]):
-                self._batches[len(self._batches)] = _Stretch(SampleRows(*(a[start:stop] for a in rows)), self._slabs)
+        steps = np.empty_like(rows.keys)
+        steps[:1] = -1
+        np.subtract(rows.keys[1:], rows.keys[:-1], out=steps[1:])
+        starts = np.flatnonzero(steps.view(np.uint64) > MAX_POSITION)  # back, or to another chromosome
+        if len(starts) * _SHORTEST_STRETCH <= count:
+            steps[starts] = 0
+            for span in map(slice, starts, [*starts[1:], count]):
+                self._batches[len(self._batches)] = _Stretch(rows.take(span), steps[span], self._slabs)
             return
         self._waiting.append(rows)
         self._waiting_rows += count
