@@ -74,6 +74,7 @@ def test_nanopore_agrees_with_bisulfite():
         *((case, "A B") for case in (*CALLERS, "mismatch_rows", "wide_count_table", "lanes_of_one_sample")),
         ("nanopore_against_bisulfite", "ont bs"),
         ("single_base_motifs", "A B --mod m"),
+        ("bottom_strand_amplicons", "A B --design ~assay+group"),
         ("bottom_strand_amplicons", "A B --design ~assay+group --merge-strands"),
         ("cx_coverage_pooled", f"A B --include {CASES}/cx_coverage_pooled/cpg.bed"),
     ],
@@ -88,10 +89,3 @@ def test_the_true_regions_are_found_and_no_others(case, options, tmp_path):
     assert len(found) == len(true)
     for (name, start, end), (true_name, first, last) in zip(found, true, strict=True):
         assert name == true_name and min(end, last) - max(start, first) > 0.5 * (last - first)
-
-
-@pytest.mark.slow
-def test_amplicons_of_one_strand_need_no_option(tmp_path):
-    sheet = CASES / "bottom_strand_amplicons" / "samples.tsv"
-    assert command("run", sheet, "--out", tmp_path, "--design", "~ assay + group", "--compare", "group", "A", "B") == 0
-    assert "chr1\t12029\t12290\t" in (tmp_path / "dmrs.tsv").read_text()
