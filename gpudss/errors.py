@@ -1,6 +1,14 @@
 """The errors that a user can act on. The command prints them without a traceback."""
 
+from collections.abc import Sequence
 from os import PathLike
+
+
+def listed(names: Sequence[str], most: int = 8, separator: str = ", ") -> str:
+    """Names for a message, such as "a, b and c". A long list ends with how many more there are."""
+    if len(names) > most:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [separator.join(names[:-1]), *names[-1:]]))
 
 
 class GpudssError(Exception):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpudss.checks.excerpt import Floats, Mask, ratio, take_excerpt
-from gpudss.checks.wording import listed, percent
+from gpudss.checks.wording import percent
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
-from gpudss.errors import InputError
+from gpudss.errors import InputError, listed
 
 # Phage lambda, pUC19 and chloroplasts, by their names and accessions in the usual references.
 _USUAL = re.compile(

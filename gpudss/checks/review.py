@@ -12,9 +12,10 @@ from gpudss.checks.excerpt import DISPERSION, ENOUGH, WINDOW, Excerpt, Floats, I
 from gpudss.checks.sex import Sexes, infer_sexes
 from gpudss.checks.spans import untested
 from gpudss.checks.swaps import misplaced
-from gpudss.checks.wording import listed, percent
+from gpudss.checks.wording import percent
 from gpudss.data.counts import Counts
 from gpudss.design.model import Hypothesis
+from gpudss.errors import listed
 
 _EMPTY = 0.1  # of the usual sample's reads
 _OTHER_SITES = 0.5  # of the usual sample's share of common sites

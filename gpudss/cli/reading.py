@@ -7,8 +7,7 @@ import typer
 from typer import Argument, Option
 
 from gpudss.cli.options import command
-from gpudss.errors import InputError
-from gpudss.io.fields import listed
+from gpudss.errors import InputError, listed
 from gpudss.options.execution import Resources
 from gpudss.options.reading import Reading
 

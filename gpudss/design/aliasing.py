@@ -1,13 +1,12 @@
 """Designs whose columns follow from each other, and the questions that they can still answer."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gpudss.design.model import Design, Floats, Hypothesis
 from gpudss.design.scaling import aliases, classes, independent
-from gpudss.errors import InputError
+from gpudss.errors import InputError, listed
 
 
 def full_rank(design: Design) -> Design:
@@ -31,8 +30,8 @@ def causes(written: Design) -> str:
     names, found = written.columns, []
     for column, weights in aliases(written.matrix).items():
         others = [names[k] for k in np.flatnonzero(weights) if k != column]
-        found.append(f"{names[column]} follows from {_few(others)}" if others else f"{names[column]} is all 0")
-    return _few(found, "; ")
+        found.append(f"{names[column]} follows from {listed(others)}" if others else f"{names[column]} is all 0")
+    return listed(found, separator="; ")
 
 
 def estimable_part(written: Design, contrast: Floats) -> Floats:
@@ -82,7 +81,3 @@ def _remedy(written: Design, hypothesis: Hypothesis) -> str:
             if classes(np.column_stack([variable.basis, labels])).max() < levels:
                 return f"What is tested never changes within one {name}, so write (1|{name}) in place of {name}."
     return "Remove a term, or merge levels."
-
-
-def _few(items: Sequence[str], separator: str = ", ", most: int = 8) -> str:
-    return separator.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

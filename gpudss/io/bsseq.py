@@ -12,9 +12,9 @@ from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate
 from gpudss.data.sites import Sites, end_to_end, natural_order, pack_keys
 from gpudss.data.storage import MAX_DEPTH, ArrayStorage, compact_dtype
-from gpudss.errors import GpudssError, InputError, MissingExtraError
-from gpudss.io.fields import listed
-from gpudss.io.join.merge import second_of_pairs
+from gpudss.errors import GpudssError, InputError, MissingExtraError, listed
+from gpudss.io.join.merge import second_of_pairs, starts_of, summed
+from gpudss.io.join.rows import SampleRows
 from gpudss.runtime.resources import memory_budget
 
 if TYPE_CHECKING:
@@ -193,14 +193,11 @@ def _in_order(
 ) -> tuple[Sites, ArrayStorage]:
     """The sites sorted, with the reads of repeated positions summed."""
     if ((numbers[1:] < numbers[:-1]) | ((numbers[1:] == numbers[:-1]) & (pos[1:] <= pos[:-1]))).any():
-        order = np.lexsort((pos, numbers))
-        numbers, pos = numbers[order], pos[order]
-        first = np.flatnonzero(np.append(True, (numbers[1:] != numbers[:-1]) | (pos[1:] != pos[:-1])))
-        numbers, pos = numbers[first], pos[first]
-        x, n = (
-            np.stack([_compact(np.add.reduceat(row[order], first, dtype=np.int64), path) for row in reads])
-            for reads in (x, n)
-        )
+        keys = pack_keys(numbers, pos)
+        order = np.argsort(keys, kind="stable")
+        keys, first = keys[order], order[starts_of(keys[order])]
+        samples = (summed(SampleRows(keys, a[order], b[order]), path)[1:] for a, b in zip(x, n, strict=True))
+        numbers, pos, x, n = numbers[first], pos[first], *map(np.stack, zip(*samples, strict=True))
     offsets = numbers.searchsorted(np.arange(len(chromosomes) + 1, dtype=numbers.dtype))
     used = np.flatnonzero(np.diff(offsets))
     sites = Sites(tuple(chromosomes[number] for number in used), np.append(offsets[used], len(pos)), pos)

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpudss.data.sites import natural_order
-from gpudss.errors import InputError
-from gpudss.io.fields import listed
+from gpudss.errors import InputError, listed
 from gpudss.io.formats.catalogue import NAMES
 from gpudss.io.formats.recognise import peek
 from gpudss.io.sheet import file_identity, file_stem, sample_names

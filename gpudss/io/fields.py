@@ -53,9 +53,3 @@ def plain_name(name: str) -> str:
 def shown(text: str, limit: int = 60) -> str:
     """A piece of a file, quoted and short enough for a message."""
     return repr(text if len(text) <= limit else text[:limit] + "...")
-
-
-def listed(names: list[str], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more

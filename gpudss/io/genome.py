@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.errors import InputError
-from gpudss.io.fields import listed
+from gpudss.errors import InputError, listed
 from gpudss.io.join.chromosomes import common_name
 from gpudss.io.text import MAX_LINE, TextFile
 from gpudss.runtime.budget import Budget

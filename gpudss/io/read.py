@@ -11,9 +11,8 @@ from typing import Any, TypeAlias
 
 from gpudss.data.counts import Counts
 from gpudss.data.covariates import Covariate, match_covariates
-from gpudss.errors import InputError
+from gpudss.errors import InputError, listed
 from gpudss.io.bsseq import is_r_object, read_bsseq
-from gpudss.io.fields import listed
 from gpudss.io.formats import labels
 from gpudss.io.formats.catalogue import format_name
 from gpudss.io.formats.layout import FileLayout

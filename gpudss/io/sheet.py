@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpudss.data.covariates import Covariate, match_covariates
-from gpudss.errors import InputError
-from gpudss.io.fields import listed, plain_name
+from gpudss.errors import InputError, listed
+from gpudss.io.fields import plain_name
 from gpudss.io.formats.catalogue import format_name
 from gpudss.io.sheet_text import PATH, SAMPLE, read_columns
 

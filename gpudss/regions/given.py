@@ -10,9 +10,8 @@ from gpudss.data.counts import Counts
 from gpudss.data.intervals import Intervals
 from gpudss.data.sites import MAX_POSITION, PooledRegions, Sites
 from gpudss.data.table import Rows, chosen, joined
-from gpudss.errors import InputError
+from gpudss.errors import InputError, listed
 from gpudss.io.bed import read_bed
-from gpudss.io.fields import listed
 from gpudss.options.execution import Execution
 from gpudss.options.testing import Fitting
 from gpudss.regions.sums import read_sums

@@ -128,7 +128,7 @@ def test_a_long_list_of_samples_is_cut_short():
     depth = np.where(np.arange(30) % 3 == 0, 0.1, 20)[:, None]
     named, [note] = reviewed(sequenced(rng, {"chr1": (levels, depth)}, "A" * 15 + "B" * 15))
     assert len(named) == 10
-    assert "and 3 more are nearly empty" in note
+    assert "and 2 more are nearly empty" in note
 
 
 @pytest.mark.parametrize("reads", [0, 5])

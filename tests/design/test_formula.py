@@ -145,7 +145,7 @@ def test_a_grouping_is_no_column(caplog):
 
 def test_aliased_columns_are_named_and_left_out(caplog):
     design = design_of("~time+pair+pain", factors=["pair"], time="aaaaaabbbbbb", pair="123456" * 2, pain="yyynnn" * 2)
-    assert "painy follows from (Intercept), pair4, pair5, pair6." in caplog.text
+    assert "painy follows from (Intercept), pair4, pair5 and pair6." in caplog.text
     assert design.columns == design.written.columns[:-1]
     design_of("~a*b", a="AAAABB", b="xxyyxx")
     assert "aB:by is all 0" in caplog.text
@@ -154,7 +154,7 @@ def test_aliased_columns_are_named_and_left_out(caplog):
 def test_a_shifted_copy_is_aliased_despite_rounding(caplog):
     hours = np.random.default_rng(0).random(8)
     design_of("~stamp+hours", stamp=1.6e9 + hours, hours=hours)
-    assert "hours follows from (Intercept), stamp" in caplog.text
+    assert "hours follows from (Intercept) and stamp" in caplog.text
 
 
 def test_two_coefficients_cannot_share_a_name():

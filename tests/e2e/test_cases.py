@@ -68,7 +68,7 @@ def test_no_site_passing_is_said_plainly(method, sites, tmp_path, caplog):
 
 
 def test_aliased_columns_are_named(method):
-    with pytest.raises(gpudss.InputError, match=r"painy follows from .*pairp4, pairp5, pairp6"):
+    with pytest.raises(gpudss.InputError, match=r"painy follows from .*pairp4, pairp5 and pairp6"):
         gpudss.dml_fit(case("aliased_design"), "~ time + pair + pain", span=0, method=method).test(coef="painy")
 
 

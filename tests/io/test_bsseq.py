@@ -85,7 +85,7 @@ def test_a_design_beside_an_object_without_sample_data(name, note, caplog):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("two.rda", "several BSseq objects: study, other"),
+        ("two.rda", "several BSseq objects: study and other"),
         ("table.rds", "no BSseq object, only data.frame"),
         ("computed.rds", "only R can work out"),
         ("counts.tsv.gz", "is not R data"),

@@ -72,6 +72,15 @@ def test_rows_in_any_order_are_joined_and_summed(tmp_path, small_steps, threads,
     assert "Summed the reads of repeated positions" in json.dumps(counts.provenance)
 
 
+@pytest.mark.parametrize("gap", [255, 256, 65_535, 65_536, 4_000_000_000])
+def test_sorted_rows_keep_their_positions_across_any_gap(tmp_path, small_steps, gap):
+    steps = np.where(np.arange(3000) == 1100, gap, 10)
+    sites = [Site(name, pos, 1, 2) for name in ("chr2", "chr1") for pos in steps.cumsum().tolist()]
+    samples = {"a": sites[2000:] + sites[:2000], "b": resampled(sites, 1)}  # chr2 comes before and after chr1
+    counts = read_counts(write_all(tmp_path, samples))
+    assert [rows_of(counts, column) for column in range(2)] == [summed(rows) for rows in samples.values()]
+
+
 @pytest.mark.parametrize(
     ("depth", "dtype"), [(255, "uint8"), (256, "uint16"), (70_000, "uint32"), (2**32 - 1, "uint32")]
 )
@@ -98,7 +107,7 @@ def test_a_job_that_cannot_fit_is_refused(tmp_path, small_steps, monkeypatch):
     usage = shutil.disk_usage(tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=100))
     with pytest.raises(ResourceError, match=r"Reading these files needs.*TMPDIR"):
-        read_counts([path], memory=40_000)
+        read_counts([path], memory=33_000)
 
 
 def test_notes_are_few_and_progress_ends_complete(tmp_path, caplog):
@@ -217,7 +226,7 @@ def test_modifications(tmp_path):
     assert read((5, "m", "+", 3), (5, "m", "-", 2)) == [(5, 5, 18)]  # different reads
     assert read((5, "m,CG,0", "+", 3), (9, "m,CHH,0", "+", 2), context="CHH") == [(9, 2, 9)]
     for early in (1, 100):  # within the rows that recognition sees, and beyond them
-        with pytest.raises(InputError, match=r"modifications 5fC, 5hmC\. Choose one with --mod"):
+        with pytest.raises(InputError, match=r"modifications 5fC and 5hmC\. Choose one with --mod"):
             read(*[(pos + 1, "h", "+", 1) for pos in range(early)], (500, "f", "+", 1))
 
 
@@ -270,11 +279,11 @@ def renamed(sites, rename):
 @pytest.mark.parametrize(
     ("usual", "odd", "message"),
     [
-        (CPGS, renamed(CPGS, lambda name: name[3:]), "'chr1' in samples a, b, but '1' in sample odd"),
+        (CPGS, renamed(CPGS, lambda name: name[3:]), "'chr1' in samples a and b, but '1' in sample odd"),
         (CPGS, renamed(CPGS, str.title), "named in two ways"),
         (CPGS, renamed(CPGS, lambda name: f"NC_0{name[3:]}"), "is on NC_01.*one reference"),
-        (CPGS, shifted(CPGS, -1), "sites of sample odd .* lie one base before those of samples a, b"),
-        (CPGS, shifted(CPGS, 1), "sites of samples a, b lie one base before those of sample odd"),
+        (CPGS, shifted(CPGS, -1), "sites of sample odd .* lie one base before those of samples a and b"),
+        (CPGS, shifted(CPGS, 1), "sites of samples a and b lie one base before those of sample odd"),
         (both_strands(CPGS), shifted(both_strands(CPGS), -1), "sites of sample odd .* one base before"),
         (both_strands(CPGS), shifted(both_strands(CPGS), 1), "before those of sample odd"),
         (both_strands(CPGS), CPGS, "Sample odd .* one row for each CpG.*--merge-strands"),

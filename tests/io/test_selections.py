@@ -69,7 +69,7 @@ def test_modbam2bed_counts_reads_with_another_modification(tmp_path):
 
 def test_one_result_is_never_a_part_of_a_list(tmp_path):
     path = write(tmp_path, "modkit", SITES)
-    with pytest.raises(InputError, match="5mC, 5hmC are 2 sets of counts"):
+    with pytest.raises(InputError, match="5mC and 5hmC are 2 sets of counts"):
         read_counts([path], mod="5mC,5hmC")
     with pytest.raises(InputError, match="different bases"):
         read_counts([path], mod="m+a")
@@ -124,7 +124,7 @@ def test_a_file_needs_no_option_for_its_one_modification(tmp_path, codes, name, 
 @pytest.mark.parametrize(
     ("codes", "options", "message"),
     [
-        (["a", "17802"], {}, "modifications 6mA, pseU. Choose one with --mod"),
+        (["a", "17802"], {}, "modifications 6mA and pseU. Choose one with --mod"),
         (["a"], {"mod": "m"}, "No file has a row of 5mC. The files hold 6mA; --mod"),
         (["h"], {"mod": "m+h"}, "no rows of 5mC. The file holds 5hmC; --mod"),
         (["m,CHH,0"], {}, "No file has a row of 5mC in CG. The files hold CHH; --context"),
@@ -286,7 +286,7 @@ def test_a_table_of_several_samples(tmp_path, kind):
 def test_a_tables_samples_are_matched_by_name_or_else_by_the_whole_sheets_order(tmp_path, caplog):
     write_table(tmp_path, "radmeth")
     assert rows_of(read_counts(sheet(tmp_path, "sample path", "b_2 table", "a table"))) == expected(OTHERS)
-    with pytest.raises(InputError, match="holds the samples a, b_2, and none is named 'x'"):
+    with pytest.raises(InputError, match="holds the samples a and b_2, and none is named 'x'"):
         read_counts(sheet(tmp_path, "sample path", "x table", "y table"))
     write_table(tmp_path, "united")
     assert rows_of(read_counts(sheet(tmp_path, "sample path", "x table", "y table"), samples="y")) == expected(OTHERS)

@@ -164,7 +164,7 @@ def test_a_dataframe_is_a_sheet(index):
 
 
 def test_a_dataframe_that_is_no_sheet():
-    with pytest.raises(InputError, match="needs columns sample and path, and this one has chr, pos"):
+    with pytest.raises(InputError, match="needs columns sample and path, and this one has chr and pos"):
         as_sheet(pd.DataFrame({"chr": ["1"], "pos": [5]}))
     with pytest.raises(InputError, match=r"row 1 \(counting from 0\): sample b has no path"):
         as_sheet(pd.DataFrame({"sample": ["a", "b"], "path": ["a.cov", None]}))

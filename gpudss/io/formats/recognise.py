@@ -1,5 +1,6 @@
 """Which format a file has, and where its columns are."""
 
+import math
 import re
 from contextlib import closing
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.errors import InputError
-from gpudss.io.fields import NUMBER, THOUSANDS, shown, to_number
+from gpudss.io.fields import THOUSANDS, shown, to_number
 from gpudss.io.formats.catalogue import DNMTOOLS_TABLE, DSS, FORMATS, NAMES, NOT_COUNTS, PATTERNS, UNITED, Format
 from gpudss.io.formats.head import Head, read_head
 from gpudss.io.formats.layout import FileLayout
@@ -166,9 +167,8 @@ def _check_share(layout: FileLayout, head: Head) -> None:
     if share is None or "methylated" not in columns:
         return
     places = (share, columns["methylated"], columns.get("unmethylated", columns.get("total", 0)))
-    rows = [row for row in head.whole_rows if all(NUMBER.fullmatch(row[place]) for place in places)]
-    numbers = [[to_number(row[place]) for place in places] for row in rows]
-    values = [(ratio, a, b) for ratio, a, b in numbers if a > 0 and b > 0 and a != b]
+    numbers = ([to_number(row[place]) for place in places] for row in head.whole_rows)
+    values = [(ratio, a, b) for ratio, a, b in numbers if not math.isnan(ratio) and a > 0 and b > 0 and a != b]
     scale = 100 if "percent" in columns else 1
 
     def agreeing(parts: list[tuple[float, float, float]]) -> int:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpudss.data.counts import Counts
-from gpudss.errors import InputError
-from gpudss.io.fields import listed
+from gpudss.errors import InputError, listed
 from gpudss.io.formats.labels import BISULFITE
 from gpudss.io.join.lane import Lane, holdings
 from gpudss.io.join.selection import BY_PLACE

@@ -14,7 +14,7 @@ import numpy as np
 from gpudss.backend.jit import native
 from gpudss.data.counts import Counts
 from gpudss.data.sites import natural_order
-from gpudss.io.fields import listed
+from gpudss.errors import listed
 from gpudss.io.formats import labels
 from gpudss.io.join import contents, merge, mismatch
 from gpudss.io.join.assemble import Assembly, KeptBlock

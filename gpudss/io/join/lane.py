@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.errors import InputError
-from gpudss.io.fields import listed
+from gpudss.errors import InputError, listed
 from gpudss.io.formats import labels
 from gpudss.io.formats.head import read_head
 from gpudss.io.formats.recognise import recognise
@@ -161,5 +160,5 @@ def holdings(lanes: Sequence[Lane]) -> str:
         if held and any(own and held.isdisjoint(own) and own != [None] for own in asked):
             files = "The file holds" if len(lanes) == 1 else "The files hold"
             everything = " --context all keeps every row." if "others" in held else ""
-            return f"{files} {listed(sorted(held), 8)}; {way} chooses among them.{everything}"
+            return f"{files} {listed(sorted(held))}; {way} chooses among them.{everything}"
     return ""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,13 +61,13 @@ def join(samples: Sequence[Sequence[Lane]], low: int, high: int) -> tuple[SiteBl
         parts = []
         for lane in lanes:
             given = lane.rows.between(low, high)
-            rows = _summed(given, lane)
+            rows = summed(given, path := lane.choice.entry.path)
             if len(lane.choice.summands) < 2:
                 tally[f"{SUMMED} {lane.sample}"] += len(given.keys) - len(rows.keys)
             if lane.choice.needs_pairing:
-                rows = _summed(rows._replace(keys=rows.keys - np.isin(rows.keys, seconds)), lane)
+                rows = summed(rows._replace(keys=rows.keys - np.isin(rows.keys, seconds)), path)
             parts.append(rows)
-        rows = parts[0] if len(parts) == 1 else _summed(SampleRows.join(parts).in_order(), lanes[0])
+        rows = parts[0] if len(parts) == 1 else summed(SampleRows.join(parts).in_order(), path)
         if any(len(lane.choice.summands) > 1 for lane in lanes):
             # A site without a row for the first modification has no total, and separate files may differ in depth.
             rows = rows._replace(methylated=np.minimum(rows.methylated, rows.total)).take(np.flatnonzero(rows.total))
@@ -87,8 +88,8 @@ def second_of_pairs(keys: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray
     return paired & (place % 2 == 1), ~paired & (length > 1)
 
 
-def _summed(rows: SampleRows, lane: Lane) -> SampleRows:
-    """One row for each key."""
+def summed(rows: SampleRows, path: Path) -> SampleRows:
+    """One row for each key, from rows in order."""
     starts = starts_of(rows.keys)
     if starts.all():
         return rows
@@ -99,7 +100,7 @@ def _summed(rows: SampleRows, lane: Lane) -> SampleRows:
     if (deepest := max(total.max(), methylated.max())) > MAX_DEPTH:
         pos = unpack_keys(rows.keys[first[total.argmax()]])[1]
         problem = f"the rows at position {pos} add up to more than the limit of {MAX_DEPTH:,} reads. Check them."
-        raise InputError.at(lane.choice.entry.path, None, problem)
+        raise InputError.at(path, None, problem)
     dtype = compact_dtype(deepest)
     return SampleRows(rows.keys.take(first), methylated.astype(dtype), total.astype(dtype))
 

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.data.sites import unpack_keys
-from gpudss.errors import InputError
-from gpudss.io.fields import listed
+from gpudss.errors import InputError, listed
 from gpudss.io.join.chromosomes import common_name
 from gpudss.io.join.lane import Lane
 from gpudss.io.join.merge import END, starts_of

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudss.data.sites import pack_keys, unpack_keys
-from gpudss.errors import InputError
+from gpudss.errors import InputError, listed
 from gpudss.io.bed import Intervals, read_bed
-from gpudss.io.fields import listed
 from gpudss.io.join.chromosomes import Chromosomes, common_name
 from gpudss.io.vcf import read_mask
 from gpudss.options.execution import Resources

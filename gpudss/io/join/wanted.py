@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpudss.errors import InputError
-from gpudss.io.fields import listed
+from gpudss.errors import InputError, listed
 from gpudss.io.formats import labels
 from gpudss.io.formats.catalogue import DSS, UNITED
 from gpudss.io.formats.layout import FileLayout
@@ -59,7 +58,9 @@ class Choice:
         self.part, self.haplotype = self._own_part(layout)
         self.columns = layout.columns | layout.parts.get(self.part or self.mod or "", {})
         if not {"methylated", "percent", "fraction"} & self.columns.keys():
-            raise self._refusal(f"it has no column for {self.mod}. Give --mod {listed(list(layout.parts)[1:])}.")
+            raise self._refusal(
+                f"it has no column for {self.mod}. It has {listed(list(layout.parts)[1:])}; give one to --mod."
+            )
         self._choose_context(wanted)
 
     def _refusal(self, problem: str) -> InputError:

@@ -9,10 +9,10 @@ import numpy as np
 from gpudss.checks.excerpt import Floats, Mask, ratio
 from gpudss.checks.review import Cohort
 from gpudss.checks.spans import span, untested
-from gpudss.checks.wording import listed, percent
+from gpudss.checks.wording import percent
 from gpudss.design.model import Design, Grouping, Hypothesis
 from gpudss.design.nuisance import adjusted_for
-from gpudss.errors import InputError
+from gpudss.errors import InputError, listed
 from gpudss.methods.calibrated.hidden import MOST_FACTORS, Shift, find_factors
 from gpudss.methods.calibrated.projection import Projection
 from gpudss.options.testing import Fitting
