@@ -13,7 +13,7 @@ from gpudss.runtime.budget import Budget
 from gpudss.runtime.resources import describe_bytes
 from gpudss.runtime.threads import Progress
 
-_ROW_BYTES = 8  # of a kept row in temporary files: its position, and two small counts before and after joining
+_ROW_BYTES = 6  # of a kept row in temporary files, at least: its step, and two small counts before and after joining
 _FORECAST_AFTER = 8 << 20  # bytes of a file
 
 
