@@ -172,3 +172,16 @@ DATA = text_of("bismark_cov", random_sites(2, 3000)).encode()
 def test_a_damaged_file(tmp_path, data, message):
     with pytest.raises(InputError, match=rf"sample\.txt.*{message}"):
         read(tmp_path, data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "times", "message"),
+    [
+        ("methbat", "Total", "Summe", -1, "line 3: the haplotype is not Total"),
+        ("dnmtools_table", ":+:CpG", "", 1, "line 2: .* has only 4 of the 6 columns"),
+    ],
+)
+def test_damaged_labels_neither_double_nor_hide_rows(tmp_path, kind, old, new, times, message):
+    (path := tmp_path / "s.txt").write_text(text_of(kind, random_sites(1, 50)).replace(old, new, times))
+    with pytest.raises(InputError, match=message):
+        read_counts([path])

@@ -63,6 +63,8 @@ def read_head(path: str | PathLike[str], blocks: Iterator[bytes]) -> tuple[Head,
     start = next((number for number, fields in enumerate(table) if _is_row(fields, delimiter)), None)
     if packed:
         start = min(packed)
+        while start and _is_like(table[start - 1], table[start]):  # a row with a damaged site is no title
+            start -= 1
         table[start:] = [fields and fields[0].split(":") + fields[1:] for fields in table[start:]]
     if start is None:
         found = f"has no rows of counts; it begins {shown(candidates[0])}" if candidates else "is empty or all comments"
@@ -112,6 +114,10 @@ def _is_row(fields: list[str], delimiter: str) -> bool:
     if fields[0] in ("0", "") and fields[1:] in numberings:  # the column names of a DataFrame that had none
         return False
     return any(NUMBER.fullmatch(field) for field in fields[1:])
+
+
+def _is_like(fields: list[str], row: list[str]) -> bool:
+    return len(fields) == len(row) and bool(fields[0]) and all(map(str.isdecimal, fields[1:]))
 
 
 def _header(preamble: list[str], delimiter: str, rows: list[list[str]], used: int, width: int) -> list[str]:

@@ -110,7 +110,7 @@ class Choice:
             self.doubts.append(f"The haplotype {entry.haplotype!r} is not 1 or 2, so all of its file's reads count.")
             asked = labels.BOTH_HAPLOTYPES
         if asked == labels.BOTH_HAPLOTYPES:
-            return "", asked if asked in in_rows else None
+            return "", asked if in_rows & {asked, None} else None  # an unknown label may be the total's
         return ("", asked) if in_rows else (str(asked), None)
 
     def _column(self, names: tuple[str, ...]) -> int:
