@@ -1,5 +1,6 @@
 """A block of lines to columns of values: one fast path, and a careful one for what that rejects."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,10 +32,11 @@ _DECIMAL = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _NO_VALUE = r"(?i)^(\.|na|nan|)$"
 _SUMS = frozenset(spell(word) for word in ("total", "sum", "grand total") for spell in (str, str.title, str.upper))
 _FEW_LABELS = 8  # up to here, comparing the rows with each label is quicker than hashing them
+_FEW_RUNS = 64
 
 
 class Labels(NamedTuple):
-    """A column of text: its values, with few repeats, and each row's place among them."""
+    """A column of text: its values, hardly any of them twice, and each row's place among them."""
 
     names: list[str]
     places: NDArray[Any]
@@ -134,7 +136,8 @@ class Parser:
     def _columns(self, table: "pl.DataFrame", columns: Columns) -> Columns:
         for (place, role), values in zip(self._roles.items(), table.get_columns(), strict=True):
             if role not in WHOLE and role not in SHARES:
-                columns.labels[place] = _labels(values.fill_null("") if values.has_nulls() else values, role == "chr")
+                values = values.fill_null("") if values.has_nulls() else values
+                columns.labels[place] = (role == "chr" and _runs(values)) or _labels(values)
                 continue
             gaps = self._gaps and role != "pos"
             if not values.dtype.is_numeric():
@@ -189,14 +192,23 @@ def _replaced(text: bytes, old: str, new: str) -> bytes:
     return np.bitwise_xor(data, changes, out=changes).tobytes()
 
 
-def _labels(values: "pl.Series", in_runs: bool = False) -> Labels:
-    """`in_runs` says that a label is usually the one before it, as a chromosome is."""
+def _runs(values: "pl.Series") -> Labels | None:
+    """The labels of a column that has a few runs of them, as chromosomes do. Their ends are searched, then checked."""
+    names: list[str] = []
+    places, start = np.empty(len(values), np.uint8), 0
+    while start < len(values):
+        name = values.item(start)
+        stop = bisect_left(range(len(values)), True, start, key=lambda row: values.item(row) != name)
+        if len(names) == _FEW_RUNS or not (values.slice(start, stop - start) == name).all():
+            return None
+        places[start:stop], start = len(names), stop
+        names.append(name.strip())
+    return Labels(names, places)
+
+
+def _labels(values: "pl.Series") -> Labels:
     import polars as pl
 
-    if in_runs and len(values) and values[0] != values[-1]:
-        lengths, runs = values.rle().struct.unnest()
-        if len(runs) <= len(values) // 4:
-            return Labels(list(map(str.strip, runs.to_list())), np.arange(len(runs)).repeat(lengths.to_numpy()))
     names = list(dict.fromkeys(map(values.item, range(len(values) - 1, -1, -(len(values) // 31 + 1)))))
     if len(names) <= _FEW_LABELS:
         matches = [values == name for name in names]

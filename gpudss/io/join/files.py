@@ -65,8 +65,7 @@ def _read_all(sheet: Sheet, wanted: Wanted, budget: Budget, progress: Progress |
     threads = -(-budget.threads // len(files))
     # A reader waits while Polars parses its block, so one more than the threads keeps them busy.
     spare = budget.threads > 1 and budget.spare > 2 * THREAD_BYTES
-    rounds = -(-len(files) // (budget.threads + spare))
-    pool = ThreadPoolExecutor(-(-len(files) // rounds))  # so that the last round is as full as the others
+    pool = ThreadPoolExecutor(min(budget.threads + spare, len(files)))
     try:
         futures = [
             pool.submit(read_lanes, entries, wanted, slabs, threads, partial(meter.advance, file))
