@@ -25,6 +25,7 @@ from gpudss.io.multiqc import MULTIQC_FILE, multiqc_summary
 from gpudss.io.place import Place, place_of
 from gpudss.io.run import state
 from gpudss.io.run.destination import publishing
+from gpudss.io.run.following import followed
 from gpudss.io.run.record import BED, CHECKS, LOCI, REGIONS, SAMPLES, checksums, write_record
 from gpudss.io.run.stored import pointer_to
 from gpudss.io.tables import SITE_FORMATS, write_table
@@ -78,10 +79,9 @@ def stage_run(
             saved.result()
         record["regions"] = write_calls(result, caller, stage) | {"asked": thresholds.given()}
         with engine.timed("write"):
-            if table is not None:
-                write_sites(result, stage / table)
+            sums = {table: followed(stage / table, partial(write_sites, result))} if table else {}
             write_checks(result, stage)
-            sums = saved.result()
+            sums |= saved.result()
         close_run(stage, place, record, {**(known or {}), **sums})
 
 
