@@ -45,7 +45,9 @@ def write_table(
 
     def encode(numbered: tuple[int, _Piece]) -> tuple[int, Any]:
         rows = rows_of(numbered[1])
-        frame = pl.DataFrame({name: _series(name, values, names, suffix != ".parquet") for name, values in rows.items()})
+        frame = pl.DataFrame(
+            {name: _series(name, values, names, suffix != ".parquet") for name, values in rows.items()}
+        )
         return len(frame), _gzipped(frame, header and not numbered[0]) if suffix == ".gz" else frame
 
     def encoded() -> Iterator[Any]:

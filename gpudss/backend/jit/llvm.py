@@ -80,6 +80,22 @@ br label %{n}.test
 %{n} = sitofp {I} %{n}.narrow to {F}"""
 
 
+# The entries from {2} on, of the {1} at {0}, as one load. Near the table's ends they are gathered, between these parts.
+_IF_INSIDE = """%{n}.room = sub i64 {1}, {lanes}
+%{n}.after = icmp sge i64 {2}, 0
+%{n}.before = icmp sle i64 {2}, %{n}.room
+%{n}.inside = and i1 %{n}.after, %{n}.before
+br i1 %{n}.inside, label %{n}.load, label %{n}.gather
+{n}.load:
+%{n}.at = getelementptr {element}, ptr {0}, i64 {2}
+%{n}.loaded = load {E}, ptr %{n}.at, align 1
+br label %{n}.end
+{n}.gather:"""
+_END_IF = """br label %{n}.end
+{n}.end:
+%{n} = phi {E} [%{n}.loaded, %{n}.load], [{0}, %{n}.gather]"""
+
+
 class _Vector:
     """A value in the code. Arithmetic on it writes instructions."""
 
@@ -166,8 +182,9 @@ class _Writer:
         address = self.emit(f"getelementptr {element(dtype)}, ptr {pointer}, i64 {index}")
         self.lines.append(f"store {kind} {name}, ptr {address}, align 1")
 
-    def gather(self, dtype: str, pointer: str, last: _Vector, place: _Vector) -> str:
-        """Entries in their own type, at places that are first brought within 0 and `last`."""
+    def gather(self, dtype: str, pointer: str, length: str, place: _Vector) -> str:
+        """Entries in their own type, at places that are first brought within the table."""
+        last = self.spread(self.emit(f"sub i64 {length}, 1", "sitofp i64 {p} to double"))
         place = self.apply("where", self.apply("gt", place, 0.0), place, 0.0)
         place = self.apply("where", self.apply("lt", place, last), place, last)
         kind = f"<{self.lanes} x {element(dtype)}>"
@@ -316,19 +333,27 @@ class _Function(_Writer):
             if argument.role == "number":
                 return self.spread(self._word(self._words[detail[0]], "double"))
             return self.load(argument.dtype, self._start(*detail), self._site if varies & SITE else None)
-        return self.apply(operation, *inputs) if detail is None else self._look_up(operation, detail, inputs)
+        return self.apply(operation, *inputs) if detail is None else self._look_up(operation, detail, numbers)
 
-    def _look_up(self, operation: str, slot: int, inputs: list[_Vector]) -> _Vector:
+    def _look_up(self, operation: str, slot: int, places: tuple[int, ...]) -> _Vector:
         dtype, start, length = self.program.arguments[slot].dtype, self._start(slot), self._word(self._words[slot] + 3)
         if operation == "count_below":
-            return self.search(dtype, inputs[0], start, length)
-        last = self.spread(self.emit(f"sub i64 {length}, 1", "sitofp i64 {p} to double"))
-        entries = [self.gather(dtype, start, last, place) for place in inputs]
+            return self.search(dtype, self._value(places[0]), start, length)
+        entries = [self._entries(dtype, start, length, place) for place in places]
         if operation == "entry":
             return self.widen(dtype, entries[0])
         if dtype == "int64":
             return self.widen(dtype, self.emit("sub {L} {1}, {0}", inputs=entries))
         return self.apply("sub", self.widen(dtype, entries[1]), self.widen(dtype, entries[0]))
+
+    def _entries(self, dtype: str, start: str, length: str, place: int) -> str:
+        if (shift := self.program.shift(place)) is None:
+            return self.gather(dtype, start, length, self._value(place))
+        name, kind, places = f"n{next(self._names)}", element(dtype), self._value(place)
+        words = {"n": name, "element": kind, "E": f"<{self.lanes} x {kind}>", "lanes": self.lanes}
+        self.lines.append(_IF_INSIDE.format(start, length, self.emit(f"add i64 {self._site}, {shift}"), **words))
+        self.lines.append(_END_IF.format(self.gather(dtype, start, length, places), **words))
+        return f"%{name}"
 
 
 class Scratch:

@@ -87,12 +87,17 @@ class Loop:
 
 
 def loop(program: Program) -> Loop | None:
-    # A kernel that is little but a search mostly waits for memory, and more lanes let more of the waits overlap.
-    searches = len(program.steps) < 12 and any(step.operation == "count_below" for step in program.steps.values())
-    function = load(
-        repr(program), lambda host: llvm.source(program, MOST_LANES if searches else host.lanes, host.version)
-    )
+    function = load(repr(program), lambda host: llvm.source(program, _lanes(program, host), host.version))
     return function and Loop(program, function)
+
+
+def _lanes(program: Program, host: "Host") -> int:
+    """With more than a vector, waits overlap: those of a search for memory, or of long arithmetic for its own steps."""
+    operations, size = {step.operation for step in program.steps.values()}, len(program.steps)
+    if "count_below" in operations and size < 12:
+        return MOST_LANES
+    doubled = host.lanes == 8 and 60 < size < 1_500 and operations.isdisjoint({"entry", "difference"})
+    return host.lanes * (1 + doubled)
 
 
 class Host(NamedTuple):

@@ -46,6 +46,15 @@ class Program(NamedTuple):
     steps: dict[int, Step]
     outputs: tuple[Output, ...]
 
+    def shift(self, number: int) -> int | None:
+        """If a step is the site's own number plus a whole constant, that constant."""
+        operation, inputs, *_ = self.steps[number]
+        if operation in ("add", "sub") and self.steps[inputs[1]].operation == "constant":
+            before, amount = self.shift(inputs[0]), float.fromhex(self.steps[inputs[1]].detail)
+            if before is not None and amount.is_integer():
+                return before + int(amount if operation == "add" else -amount)
+        return 0 if operation == "site" else None
+
     def stages(self, *, keeps_rows: bool) -> list[Stage]:
         """Unless the code `keeps_rows`, a loop over the rows computes again what an earlier one did not write out."""
         steps, stages = self.steps, []
