@@ -22,6 +22,7 @@ requirements:
   run:
     - python >=3.11
     - array-api-compat >=1.12
+    - click >=8.5
     - fsspec >=2025.3
     - google-crc32c >=1.5
     - python-isal >=1.7
@@ -39,7 +40,6 @@ requirements:
     - rich >=13
     - scipy >=1.14
     - threadpoolctl >=3.5
-    - typer >=0.16
     - zarr >=3.1.6
 
 tests:

@@ -61,7 +61,7 @@ def test_a_part_imports_only_from_rows_below_its_own():
     [
         ("llvmlite", {"backend"}),
         ("cupy", {"backend"}),
-        ("typer", {"cli"}),
+        ("click", {"cli"}),
         ("distributed", {"runtime"}),
         ("polars", {"io", "simulation"}),
     ],

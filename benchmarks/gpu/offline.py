@@ -11,7 +11,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
 # What the machine must have already, beside CuPy and pytest. These are large, or belong with its CUDA.
-PRESENT = {"numpy", "scipy", "llvmlite", "pandas", "pyarrow", "typer", "rich", "matplotlib"}
+PRESENT = {"numpy", "scipy", "llvmlite", "pandas", "pyarrow", "rich", "matplotlib"}
 _UNUSED = {"plotly", "itables", "rdata"}  # only the report and some readers need them
 _FOR_TESTS = {"array-api-strict", "hypothesis"}
 _GLIBC = 28, 27, 24, 17, 12, 5  # pip takes each platform tag literally

@@ -2,37 +2,29 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated
 
-import typer
+import click
 
 import gpudss
 from gpudss.cli import demo, doctor, reading, regions, report, run, sheet, simulate
+from gpudss.cli.options import for_click
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: list[Callable[..., None]] = [
     run.run, demo.demo, regions.regions, report.report, report.plot, report.annotate, report.tracks,
     sheet.sheet, reading.import_counts, reading.convert, simulate.simulate, doctor.doctor,
 ]  # fmt: skip
-for _command in _COMMANDS:
-    app.command(_command.__name__.removesuffix("_counts"), short_help=_command.__doc__)(_command)
-
 # Options that take several words, with the most that each takes. The parser wants the option before each word.
 _SEVERAL = {"--group1": sys.maxsize, "--group2": sys.maxsize, "--compare": 3}
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"gpudss {gpudss.__version__}")
-        raise typer.Exit
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_InOrder, commands=list(map(for_click, _COMMANDS)))
+@click.version_option(gpudss.__version__, message="gpudss %(version)s")
+def app() -> None:
     """Find differentially methylated loci and regions in bisulfite and nanopore counts."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from gpudss.runtime.stopping import tidying
 
@@ -56,18 +56,18 @@ def summarise(folder: "Place", record: Mapping[str, Any]) -> None:
     sites, regions, settings = record["sites"], record["regions"], record["settings"]
     units, rules = settings["units"], regions["settings"]
     level = f"at p < {rules['p_threshold']:g}" if "p_threshold" in rules else f"at FDR {rules['fdr']:g}"
-    typer.echo(f"Tested {record['test']['description']}, by the {settings['method']} method.")
-    typer.echo(f"  {sites['tested']:,} of {sites['read']:,} {units} tested")
+    click.echo(f"Tested {record['test']['description']}, by the {settings['method']} method.")
+    click.echo(f"  {sites['tested']:,} of {sites['read']:,} {units} tested")
     for reason, count in sites["dropped"].items():
-        typer.echo(f"    {count:,} left out: {reason}")
+        click.echo(f"    {count:,} left out: {reason}")
     if units == "sites":
-        typer.echo(f"  {_differing(regions['loci'], 'site', rules['loci_delta'])} {level}: {folder / 'dmls.tsv'}")
-    typer.echo(f"  {_differing(regions['count'], 'region', rules['delta'])} {level}: {folder / 'dmrs.tsv'}")
+        click.echo(f"  {_differing(regions['loci'], 'site', rules['loci_delta'])} {level}: {folder / 'dmls.tsv'}")
+    click.echo(f"  {_differing(regions['count'], 'region', rules['delta'])} {level}: {folder / 'dmrs.tsv'}")
     if regions["count"] and len(regions["directions"]) == 2:
         (up, above), (down, below) = regions["directions"].items()
-        typer.echo(f"    Methylation is {up} in {above:,} of them, and {down} in {below:,}.")
+        click.echo(f"    Methylation is {up} in {above:,} of them, and {down} in {below:,}.")
     for name in record.get("additions", ()):
-        typer.echo(f"  {folder / name}")
+        click.echo(f"  {folder / name}")
 
 
 def _differing(count: int, noun: str, least: float) -> str:

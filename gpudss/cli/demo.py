@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Option
+import click
 
 import gpudss
+from gpudss.cli.options import Option
 from gpudss.cli.run import run
 
 
@@ -19,7 +19,7 @@ def demo(
 
     experiment, results = gpudss.simulate(sites=60_000), out / "results"
     sheet = experiment.write(out / "data")
-    typer.echo(f"Simulated 3 against 3 samples with {len(experiment.regions):,} true regions: {sheet}")
+    click.echo(f"Simulated 3 against 3 samples with {len(experiment.regions):,} true regions: {sheet}")
     run(str(results), str(sheet), compare=["group", "A", "B"], report=True)
     found, false = region_recovery(experiment.regions, SavedRun(results).regions())
-    typer.echo(f"That finds {found:.0%} of the true regions, and {false:.0%} of the regions called are false.")
+    click.echo(f"That finds {found:.0%} of the true regions, and {false:.0%} of the regions called are false.")

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
-from gpudss.cli.options import command
+from gpudss.cli.options import Argument, Option, command
 from gpudss.errors import InputError, listed
 from gpudss.options.execution import Resources
 from gpudss.options.reading import Reading
@@ -37,7 +36,7 @@ def convert(
     with progress_bars() as progress:
         counts = read_counts(source, **reading.given(), **resources.given(), progress=progress)
     write_count_table(counts, out)
-    typer.echo(f"Wrote {len(counts):,} sites: {out}", err=True)  # the table itself may be going to standard output
+    click.echo(f"Wrote {len(counts):,} sites: {out}", err=True)  # the table itself may be going to standard output
 
 
 @command()
@@ -59,4 +58,4 @@ def import_counts(
         if not len(counts):
             raise InputError("No site passed, so no store was written. Loosen the selection.")
         write_store(counts, out, threads=resources.threads, progress=progress)
-    typer.echo(f"Imported {len(counts):,} sites in {len(counts.samples)} samples: {out}")
+    click.echo(f"Imported {len(counts):,} sites in {len(counts.samples)} samples: {out}")

@@ -2,11 +2,9 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 from gpudss.cli.console import summarise
 from gpudss.cli.limits import limit_libraries
-from gpudss.cli.options import command
+from gpudss.cli.options import Argument, Option, command
 from gpudss.options.execution import Execution, Resources
 from gpudss.options.thresholds import Thresholds
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
+from gpudss.cli.options import Argument, Option
 from gpudss.errors import InputError
 
 _GENES = "Genes as GTF, GFF3 or BED, plain or gzipped."
@@ -27,7 +27,7 @@ def report(
     """Write report.html: one offline page in which to explore the regions and the samples."""
     from gpudss.report.html import write_report
 
-    typer.echo(write_report(folder, out, genes=genes, features=features or ()))
+    click.echo(write_report(folder, out, genes=genes, features=features or ()))
 
 
 def plot(
@@ -59,11 +59,11 @@ def plot(
     if out is not None:
         with staged_file(out) as path:
             figure.savefig(path, format=out.suffix[1:].lower(), dpi=200)
-        typer.echo(out)
+        click.echo(out)
         return
     with adding(run, "plot", [name := f"plots/{file_name(region.replace(',', ''))}.png"]) as stage:
         figure.savefig(stage / name, dpi=200)
-    typer.echo(run.location(name))
+    click.echo(run.location(name))
 
 
 def annotate(folder: _Folder, genes: Annotated[Path, Argument(metavar="GENES", help=_GENES)]) -> None:
@@ -71,7 +71,7 @@ def annotate(folder: _Folder, genes: Annotated[Path, Argument(metavar="GENES", h
     from gpudss.report.annotation import write_annotation
 
     for path in write_annotation(folder, genes):
-        typer.echo(path)
+        click.echo(path)
 
 
 def tracks(folder: _Folder) -> None:
@@ -79,4 +79,4 @@ def tracks(folder: _Folder) -> None:
     from gpudss.io.tracks import write_tracks
 
     for path in write_tracks(folder):
-        typer.echo(path)
+        click.echo(path)

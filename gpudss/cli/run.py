@@ -5,12 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 from gpudss.cli.console import progress_bars, summarise
 from gpudss.cli.extras import Extras
 from gpudss.cli.limits import limit_libraries
-from gpudss.cli.options import command
+from gpudss.cli.options import Argument, Option, command
 from gpudss.errors import InputError
 from gpudss.options.execution import Execution
 from gpudss.options.reading import Reading
@@ -19,7 +17,7 @@ from gpudss.options.thresholds import Thresholds
 
 
 def _several(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, show_default=False)
+    return Option(metavar=metavar, help=help)
 
 
 # fmt: off
@@ -27,7 +25,7 @@ def _several(metavar: str, help: str) -> Any:
 def run(
     out: Annotated[str, Option(metavar="DIR", help="The folder for the results, or a URL such as s3://bucket/results.")],
     source: Annotated[str | None, Argument(
-        metavar="[SHEET]", show_default=False,
+        metavar="[SHEET]",
         help="A sample sheet with columns sample, path and any covariates; a store from gpudss import; or a BSseq "
         "object that R saved (.rds, .rda).")] = None,
     compare: Annotated[list[str] | None, _several(
@@ -42,10 +40,10 @@ def run(
     reference: Annotated[list[str] | None, _several("COLUMN=LEVEL", "A factor's reference level.")] = None,
     factor: Annotated[list[str] | None, _several("COLUMN", "A column whose numbers are labels.")] = None,
     sites_format: Annotated[str, Option(metavar="tsv|tsv.gz|parquet|none", help="The site table's format.")] = "tsv",
-    report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
+    report: Annotated[bool, Option(help="Also write report.html.")] = False,
     annotate: Annotated[Path | None, Option(
         metavar="GENES", help="Also write each region's nearest gene, from GTF, GFF3 or BED.")] = None,
-    tracks: Annotated[bool, Option("--tracks", help="Also write levels and differences as bigWig.")] = False,
+    tracks: Annotated[bool, Option(help="Also write levels and differences as bigWig.")] = False,
     *, fitting: Fitting, relabelling: Relabelling, thresholds: Thresholds, reading: Reading, execution: Execution,
 ) -> None:
     """Test every site, call loci and regions, and write them to a folder."""

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
+from gpudss.cli.options import Argument, Option
 from gpudss.errors import InputError
 
 _NOT_TEXT = re.compile(r"[=+@#~\s-]+")  # at a cell's start, these make a formula, a comment or a home folder
@@ -41,8 +41,8 @@ def sheet(
     with staged_file(out) as path, path.open("w", encoding="utf-8", newline="") as text:
         csv.writer(text, delimiter="," if out.suffix == ".csv" else "\t", lineterminator="\n").writerows(rows)
     samples, files = len({file.sample for file in found}), len({file.path for file in found})
-    typer.echo(f"Listed {samples:,} samples in {files:,} files: {out}", err=True)
-    typer.echo("Check the names and fill in the group column. Any further column is a covariate.", err=True)
+    click.echo(f"Listed {samples:,} samples in {files:,} files: {out}", err=True)
+    click.echo("Check the names and fill in the group column. Any further column is a covariate.", err=True)
 
 
 def _from_sheet(path: Path, sheet: Path) -> str:

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-import typer
-from typer import Option
+import click
 
 import gpudss
 from gpudss.cli.console import progress_bars
+from gpudss.cli.options import Option
 from gpudss.errors import InputError
 
 _Number = TypeVar("_Number", int, float)
-_DESIGN, _SIGNAL = "Design", "Signal and noise"
 
 
 def simulate(
@@ -24,31 +23,25 @@ def simulate(
     chromosomes: Annotated[int | None, Option(help="Number of chromosomes.", show_default="2 or more")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same files.")] = 0,
     threads: Annotated[int | None, Option(help="Threads to use.", show_default="every usable core")] = None,
-    groups: Annotated[str, Option(help="Sizes of groups A, B, C...", rich_help_panel=_DESIGN)] = "3,3",
-    paired: Annotated[bool, Option("--paired", help="Pair the groups' samples.", rich_help_panel=_DESIGN)] = False,
-    batches: Annotated[int, Option(help="Number of batches.", rich_help_panel=_DESIGN)] = 1,
-    age: Annotated[bool, Option("--age", help="Add a continuous covariate, age.", rich_help_panel=_DESIGN)] = False,
-    follow: Annotated[str, Option(help="What true regions follow: group or age.", rich_help_panel=_DESIGN)] = "group",
-    region_share: Annotated[
-        float, Option(help="Share of sites in true regions; 0 for none.", rich_help_panel=_SIGNAL)
-    ] = 0.05,
-    effect: Annotated[
-        tuple[float, float], Option(help="Range of the regions' shifts.", metavar="LEAST MOST", rich_help_panel=_SIGNAL)
-    ] = (0.15, 0.5),
-    dispersion: Annotated[
-        tuple[float, float], Option(help="Distribution of log dispersion.", metavar="MEAN SD", rich_help_panel=_SIGNAL)
-    ] = (-2.5, 1.0),
-    shared: Annotated[
-        float, Option(help="Share of biological variance common to sites within about 400 bp.", rich_help_panel=_SIGNAL)
-    ] = 0.5,
-    group_variance: Annotated[
-        str | None, Option(help="A factor on each group's dispersion, such as 1,4.", rich_help_panel=_SIGNAL)
-    ] = None,
-    pair_effect: Annotated[float, Option(help="Probit SD of a pair's effect.", rich_help_panel=_SIGNAL)] = 0.3,
-    batch_effect: Annotated[float, Option(help="Probit SD of a batch's effect.", rich_help_panel=_SIGNAL)] = 0.3,
-    age_effect: Annotated[
-        float, Option(help="Probit SD of age's effect at every site, oldest minus youngest.", rich_help_panel=_SIGNAL)
-    ] = 0.0,
+    groups: Annotated[str, Option(help="Sizes of groups A, B, C...")] = "3,3",
+    paired: Annotated[bool, Option(help="Pair the groups' samples.")] = False,
+    batches: Annotated[int, Option(help="Number of batches.")] = 1,
+    age: Annotated[bool, Option(help="Add a continuous covariate, age.")] = False,
+    follow: Annotated[str, Option(help="What true regions follow: group or age.")] = "group",
+    region_share: Annotated[float, Option(help="Share of sites in true regions; 0 for none.")] = 0.05,
+    effect: Annotated[tuple[float, float], Option(help="Range of the regions' shifts.", metavar="LEAST MOST")] = (
+        0.15,
+        0.5,
+    ),
+    dispersion: Annotated[tuple[float, float], Option(help="Distribution of log dispersion.", metavar="MEAN SD")] = (
+        -2.5,
+        1.0,
+    ),
+    shared: Annotated[float, Option(help="Share of biological variance common to sites within about 400 bp.")] = 0.5,
+    group_variance: Annotated[str | None, Option(help="A factor on each group's dispersion, such as 1,4.")] = None,
+    pair_effect: Annotated[float, Option(help="Probit SD of a pair's effect.")] = 0.3,
+    batch_effect: Annotated[float, Option(help="Probit SD of a batch's effect.")] = 0.3,
+    age_effect: Annotated[float, Option(help="Probit SD of age's effect at every site, oldest minus youngest.")] = 0.0,
 ) -> None:
     """Write realistic count files with known regions, for any design."""
     settings = {name: value for name, value in locals().items() if name not in ("out", "threads")}
@@ -59,8 +52,8 @@ def simulate(
     experiment = gpudss.simulate(**settings)
     with progress_bars() as progress:
         sheet = experiment.write(out, threads=threads, progress=progress)
-    typer.echo(f"Simulated {sites:,} sites in {len(experiment.scenario.samples)} samples: {sheet}")
-    typer.echo(f"True regions ({len(experiment.regions):,}): {sheet.with_name('truth.tsv')}")
+    click.echo(f"Simulated {sites:,} sites in {len(experiment.scenario.samples)} samples: {sheet}")
+    click.echo(f"True regions ({len(experiment.regions):,}): {sheet.with_name('truth.tsv')}")
 
 
 def _numbers(option: str, text: str, kind: Callable[[str], _Number]) -> list[_Number]:

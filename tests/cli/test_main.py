@@ -78,7 +78,7 @@ RUN, IMPORT = ("run", "s/samples.tsv", *BA, "--out", "r"), ("import", "s/samples
 @pytest.mark.parametrize(
     ("words", "when", "number"),
     [
-        (RUN, "typer", signal.SIGINT),
+        (RUN, "click", signal.SIGINT),
         (RUN, "dmls.tsv", signal.SIGHUP),
         (("regions", "r", "--fdr", 0.01), "dmrs.bed", signal.SIGTERM),
         (("report", "r"), "numpy", signal.SIGINT),
@@ -109,7 +109,7 @@ def test_a_signal_gives_the_terminal_its_cursor_back(work, monkeypatch, words, w
 
 
 def test_a_signal_that_is_ignored_as_under_nohup_stays_ignored(work):
-    script = MEDDLED.format(when="typer", what="os.kill(os.getpid(), signal.SIGHUP)")
+    script = MEDDLED.format(when="click", what="os.kill(os.getpid(), signal.SIGHUP)")
     process = start(work, "--version", script=script, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
     assert ended(process)[0] == 0
 

@@ -4,9 +4,9 @@ import gzip
 from pathlib import Path
 
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
+from gpudss.cli.options import for_click
 from gpudss.cli.reading import convert, import_counts
 from gpudss.errors import InputError
 from gpudss.io.read import read_counts
@@ -17,9 +17,7 @@ SITES = random_sites(1, 80, contexts=("CG", "CHH"))
 
 
 def run(command, *arguments):
-    app = typer.Typer()
-    app.command()(command)
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(for_click(command), list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.output
 

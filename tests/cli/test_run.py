@@ -182,7 +182,7 @@ def test_a_small_run_imports_nothing_slow(sheet, tmp_path, options, unwanted):
     words = [sys.executable, "-X", "importtime", "-m", "gpudss", "run", sheet, *options, "--out", tmp_path]
     lines = subprocess.run(words, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & (unwanted | {"numba", "cupy", "zarr", "fsspec", "matplotlib", "formulaic"})
 
 

@@ -3,10 +3,10 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from gpudss.cli import simulate as command
+from gpudss.cli.options import for_click
 from gpudss.errors import InputError
 from gpudss.simulation.experiment import simulate
 
@@ -123,8 +123,7 @@ def test_only_a_simulation_is_overwritten(tmp_path):
 
 
 def test_the_command_has_the_library_defaults(tmp_path):
-    app = typer.Typer()
-    app.command()(command.simulate)
+    app = for_click(command.simulate)
     result = CliRunner().invoke(app, ["--out", str(tmp_path), "--sites", "300", "--groups", "2,2,2", "--paired"])
     assert result.exit_code == 0 and "300 sites in 6 samples" in result.output
     assert (tmp_path / "samples.tsv").read_text().splitlines()[-1] == "C2\tC2.cov.gz\tC\tp2"
