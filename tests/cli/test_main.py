@@ -141,7 +141,7 @@ COMMANDS = {
 
 
 def test_every_command_is_swept():
-    assert {each.name for each in app.registered_commands} == {words[0] for words in COMMANDS.values()}
+    assert set(app.commands) == {words[0] for words in COMMANDS.values()}
 
 
 def limited(kind, size):
