@@ -12,7 +12,7 @@ pytestmark = pytest.mark.skipif(not DATA.exists(), reason="../shared is absent")
 
 
 def test_two_unusual_people_in_one_group_make_no_blocks():
-    saliva, chosen = np.load(DATA / "saliva" / "counts.npz"), [37, 40, 49, 23, 55, 39]
+    saliva, chosen = np.load(DATA / "saliva" / "counts.npz"), [2, 5, 51, 23, 39, 43]
     names = [f"person{k}" for k in chosen]
     counts = gpudss.Counts(
         "chr22", saliva["pos"], *(saliva[k][:, chosen] for k in ("methylated", "total")), samples=names
