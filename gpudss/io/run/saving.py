@@ -1,6 +1,6 @@
 """Writing a result and its regions as a run's folder."""
 
-import importlib.metadata
+import importlib
 import logging
 import platform
 import shlex
@@ -73,15 +73,19 @@ def stage_run(
     record |= {"warnings": list(result.notes), "columns": result.columns, "threads": engine.budget.threads}
     record |= {"seconds": result.seconds, **(entries or {})}
     pointer = pointer_to(store, counts, place) if store and counts else None
-    with place_of(stage).writing(), ThreadPoolExecutor(1) as beside:
-        saved = beside.submit(state.write_state, stage, result, pointer, like)
-        if engine.budget.threads == 1:
-            saved.result()
+
+    def all_but_the_table() -> dict[str, str]:
         record["regions"] = write_calls(result, caller, stage) | {"asked": thresholds.given()}
-        with engine.timed("write"):
+        write_checks(result, stage)
+        return state.write_state(stage, result, pointer, like)
+
+    with place_of(stage).writing():
+        with engine.timed("write"), ThreadPoolExecutor(1) as beside:
+            rest = beside.submit(all_but_the_table)
+            if engine.budget.threads == 1 or not _is_roomy(engine.budget):
+                rest.result()
             sums = {table: followed(stage / table, partial(write_sites, result))} if table else {}
-            write_checks(result, stage)
-            sums |= saved.result()
+            sums |= rest.result()
         close_run(stage, place, record, {**(known or {}), **sums})
 
 
@@ -125,9 +129,13 @@ def write_sites(result: Result, path: Path) -> None:
     write_table(path, rows, table.spans(_block_sites(budget)), table.sites.chromosomes, threads=budget.threads)
 
 
+def _is_roomy(budget: Budget) -> bool:
+    return budget.spare > 4 * THREAD_BYTES
+
+
 def _block_sites(budget: Budget) -> int:
     """Long blocks are quicker to write, but Polars holds several of them and their text."""
-    return BLOCK_SITES * 4 if budget.spare > 4 * THREAD_BYTES else BLOCK_SITES // 2
+    return BLOCK_SITES * 4 if _is_roomy(budget) else BLOCK_SITES // 2
 
 
 def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
@@ -142,10 +150,9 @@ def write_calls(result: Result, caller: Caller, stage: Path) -> dict[str, Any]:
             index = np.flatnonzero(caller.significant(table, columns))
             return caller.ranked(table, table.sites.places(index + span[0]) | chosen(columns, index))[0]
 
-    with engine.timed("write"):
-        _write_regions(result, regions.rows, stage)
-        spans, threads = table.spans(_block_sites(engine.budget)), engine.budget.threads
-        count = write_table(stage / LOCI, loci, spans, table.sites.chromosomes, threads=threads)
+    _write_regions(result, regions.rows, stage)
+    spans, threads = table.spans(_block_sites(engine.budget)), engine.budget.threads
+    count = write_table(stage / LOCI, loci, spans, table.sites.chromosomes, threads=threads)
     return {
         "count": len(regions.rows["chr"]),
         "directions": _directions(result.question, regions.rows),
@@ -194,5 +201,5 @@ def _write_regions(result: Result, rows: Rows, stage: Path) -> None:
 
 
 def _versions() -> dict[str, str]:
-    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "llvmlite", "polars")}
+    libraries = {name: importlib.import_module(name).__version__ for name in ("numpy", "llvmlite", "polars")}
     return {"gpudss": gpudss.__version__, "python": platform.python_version(), **libraries}
