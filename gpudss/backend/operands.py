@@ -77,6 +77,8 @@ class Call:
         (self.rows,), (self.sites,) = rows, sites
 
     def _form(self, operand: Any, share: bool) -> Any:
+        if type(operand) is np.ndarray:  # the usual kind first
+            return self._add(operand, "value", operand.shape, share)
         if isinstance(operand, (float, int, np.generic)):
             return self._add(float(operand), "number", (), False)
         if hasattr(operand, "shape"):

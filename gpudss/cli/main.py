@@ -1,5 +1,6 @@
 """How the gpudss command starts and ends. It imports little, so that it handles signals from its first moments."""
 
+import atexit
 import errno
 import gc
 import os
@@ -53,17 +54,21 @@ def _explanation(error: BaseException) -> str | None:
 
 def program() -> None:
     """`main` as a process of its own, which may set what a library may not."""
+    succeeded: list[bool] = []
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the engine has its own
     sys.setswitchinterval(0.0005)  # a thread that has finished a compiled call should not wait long to start the next
-    gc.set_threshold(100_000)  # collecting among the libraries' objects slows their import, and the exit
+    gc.set_threshold(100_000)  # collecting among the libraries' objects slows their import
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # once `main` has ended, there is nothing left to tidy
+    # This runs after every library's own tidying, and spares the time of taking their objects apart.
+    atexit.register(lambda: succeeded and os._exit(0))
     try:
         main()
     except SystemExit as ended:
         if isinstance(ended.code, str) and address_space():  # a library that half loaded can crash as Python ends
             print(ended.code, file=sys.stderr, flush=True)
             os._exit(1)
+        if not ended.code:
+            sys.stdout.flush()
+            succeeded.append(True)
         raise
-    finally:
-        gc.freeze()

@@ -33,6 +33,7 @@ from gpudss.runtime.threads import threaded_map
 # On the CPU a chunk's arrays hold about this many floats: enough to hide Python and the waits for its lock.
 _CPU_FLOATS = 7_000_000
 _CPU_SITES = 256, 1 << 17
+_HALOS = 20  # where there is room, a chunk is so many times its halo, whose work is done twice
 _DEVICE_BYTES = 24  # for each float of a pass's width: the temporaries of array code are live beside it
 _TASK_CELLS = 1 << 24  # the most counts that are read or sent at once
 _TASKS_A_WORKER = 4  # so that none waits long for the slowest
@@ -118,7 +119,7 @@ class Engine:
         """
         cluster, around = self._cluster if counts else None, Halo(reach, halo)
         devices = self.device.members if counts else self.device.members[:1]
-        spans, threads = self._spans(self._chunk_sites(width, cluster, devices), around, width, cluster is None)
+        spans, threads = self._spans(self._chunk_sites(width, halo, cluster, devices), around, width, cluster is None)
         spans = [span for span in spans if wanted is None or wanted(span.start, span.stop)]
         groups = batches(spans, self._batch_sites(cluster, devices) if counts else 0)
         columns = dict(into or {})
@@ -199,12 +200,14 @@ class Engine:
         with self.timed("download") if not self.device.is_host else contextlib.nullcontext():
             return {name: resident.on_host(column, self.budget) for name, column in columns.items()}
 
-    def _chunk_sites(self, width: int, cluster: Cluster | None, devices: Sequence[Device]) -> int:
+    def _chunk_sites(self, width: int, halo: int, cluster: Cluster | None, devices: Sequence[Device]) -> int:
         if self.execution.chunk_sites:
             return self.execution.chunk_sites
         room = min(self.budget.device_reserve, *(device.free_bytes() for device in devices))
         if not (room := working_bytes(cluster.device_bytes) if cluster else room):
-            return min(max(_CPU_FLOATS // width, _CPU_SITES[0]), _CPU_SITES[1])
+            each = min(self.budget.spare // (2 * FLOAT_BYTES * width), len(self.sites) // _TASKS_A_WORKER)
+            thrifty = min(_HALOS * halo, each // self.budget.threads)
+            return min(max(_CPU_FLOATS // width, thrifty, _CPU_SITES[0]), _CPU_SITES[1])
         size, workers = room // (_DEVICE_BYTES * width), cluster.threads if cluster else len(devices)
         if cluster or workers > 1:
             share = len(self.sites) // (_TASKS_A_WORKER * workers)

@@ -130,3 +130,9 @@ def test_cached_code_is_used_unless_it_is_damaged_or_another_kernels(tmp_path):
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert compiles(tmp_path / "file" / "cache")
+
+
+def test_an_address_is_the_one_that_numpy_gives():
+    whole = np.arange(24.0).reshape(4, 6)
+    for array in whole, whole[1:, 2:], whole.T[::-1], np.broadcast_to(whole[2], (3, 6)), np.frombuffer(b"12345678"):
+        assert native.address(array) == array.ctypes.data

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpudss.backend.jit import llvm
 from gpudss.backend.jit.tracing import Program
@@ -28,6 +29,7 @@ MOST_LANES = 32
 COMPACT = {np.dtype(letter) for letter in "?bBhHiIlLqQfd"}  # the types that compiled code reads as they are
 
 Function: TypeAlias = Callable[[bytes], None]  # of its arguments, packed as 8-byte words
+_WORD_AT = ctypes.c_ssize_t.from_address
 _LOCK = threading.RLock()
 _choice: ContextVar[bool | None] = ContextVar("compiled", default=None)
 
@@ -52,8 +54,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("GPUDSS_CACHE_DIR") or base / "gpudss")
 
 
-def address(array: Any) -> int:
-    return int(array.ctypes.data)
+def address(array: NDArray[Any]) -> int:
+    """As NumPy's C interface reads it, from the first field of the object. `array.ctypes` is ten times slower."""
+    return _WORD_AT(id(array) + object.__basicsize__).value
 
 
 class Loop:
