@@ -24,7 +24,7 @@ from gpudss.options.execution import Execution, Resources
 from gpudss.options.reading import Reading
 from gpudss.options.testing import Fitting, Relabelling
 from gpudss.options.thresholds import Thresholds
-from gpudss.runtime.budget import FLOAT_BYTES, Budget
+from gpudss.runtime.budget import Budget
 
 log = logging.getLogger(__name__)
 _FILES = {"BED", "SHEET", "FASTA"}  # what the help calls the value of an option that names a file
@@ -66,9 +66,10 @@ def run_job(job: Job) -> Destination:
         design=job.design, reference=job.reference, factors=job.factors, cells=fitting.cells, purity=fitting.purity,
     )  # fmt: skip
     kinds = [method.check(plan.design, fitting, job.relabelling, two_groups=job.design is None) for plan in plans]
+    in_memory = not isinstance(source, str) or Path(source).is_file()  # as a store's counts are not
     for kind, plan in zip(kinds, plans, strict=True) if job.execution.scheduler is None else ():
-        least = FLOAT_BYTES * kind.least_floats(plan.design, fitting)
-        Budget(job.execution).threads_for(least, f"These {len(plan.design.samples):,} samples need")
+        least, what = kind.least_floats(plan.design, fitting), f"These {len(plan.design.samples):,} samples need"
+        Budget(job.execution).require_chunk(least, what, counts_in_memory=in_memory)
     method.caller.of(job.thresholds, fitting.method, has_difference=kinds[0].has_difference, pooled=fitting.pooled)
     questions, chosen = [question.name for plan in plans for question in plan.hypotheses], selections(job.reading)
     tests = questions if len(questions) > 1 or fitting.cells else [""]

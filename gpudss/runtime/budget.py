@@ -20,6 +20,7 @@ PROCESS_BYTES = 300_000_000  # Python and its libraries
 THREAD_BYTES = 64_000_000  # one chunk's arrays, or one block of text
 FLOAT_BYTES = 6  # held for each float of a pass's width, since not all are live at once
 SITE_BYTES = 16  # a position, and the summaries that grow with the sites
+_DENSE_HALO = 1.25  # a chunk's halo also spans the smoothing window, whose sites are not known ahead
 _MOST_WORKING_BYTES = 24 << 30  # longer chunks hide no more of a GPU's launch costs
 
 
@@ -48,6 +49,7 @@ class Budget:
     def require(self, size: int, what: str, remedy: str = "use a larger machine") -> None:
         """Refuse a step that must hold `size` bytes at once, if they do not fit. `what` ends in "need" or "needs"."""
         if (needed := self._fixed + THREAD_BYTES + size) > self.limit:
+            needed += -needed % (10**8 if needed > 10**9 else 10**6)  # up to a budget that is enough
             raise ResourceError(
                 f"{what} {describe_bytes(needed)} of memory and the budget is {describe_bytes(self.limit)}. "
                 f"Raise --memory, or {remedy}."
@@ -59,6 +61,11 @@ class Budget:
         if chunk_bytes > room:
             self.require(2 * (chunk_bytes - THREAD_BYTES), what)
         return min(self.threads, max(room // max(chunk_bytes, 1), 1))
+
+    def require_chunk(self, least_floats: int, what: str, *, counts_in_memory: bool) -> None:
+        """As `threads_for`, before the counts are read. They may then fill half of what is left."""
+        chunk_bytes = int(_DENSE_HALO * FLOAT_BYTES * least_floats)
+        self.require((4 if counts_in_memory else 2) * (chunk_bytes - THREAD_BYTES), what)
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike, device: Device | None = None) -> Array:
         """Room for an array: on the device while it has plenty, then in host memory, then in a temporary file."""

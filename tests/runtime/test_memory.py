@@ -74,11 +74,17 @@ def test_a_term_of_a_hundred_pairs_is_refused_at_once(tmp_path):
     assert status == 1 and "at most 50" in said and "Read" not in said
 
 
-def test_two_thousand_samples_are_refused_at_once_or_finish_in_a_larger_budget(tmp_path):
-    sheet = gpudss.simulate(sites=8_000, groups=(1000, 1000)).write(tmp_path)
-    status, said = capped(400, "run", sheet, *AB, "--out", tmp_path / "out")
-    assert status == 1 and "Raise --memory" in said and "Read " not in said, said
-    status, said = capped(1200, "run", sheet, *AB, "--out", tmp_path / "out")
+@pytest.mark.parametrize("from_store", [False, True])
+def test_two_thousand_samples_are_refused_at_once_with_a_budget_that_is_enough(tmp_path, from_store):
+    source = gpudss.simulate(sites=8_000, groups=(1000, 1000)).write(tmp_path)
+    if from_store:
+        assert capped(400, "import", source, "--out", tmp_path / "counts.zarr")[0] == 0
+        source = tmp_path / "counts.zarr"
+    status, said = capped(400, "run", source, *AB, "--out", tmp_path / "out")
+    assert status == 1 and "Raise --memory" in said and "Read " not in said and "Running" not in said, said
+    status, said = capped(
+        int(re.search(r"samples need (\d+) MB", said)[1]), "run", source, *AB, "--out", tmp_path / "o"
+    )
     assert status == 0 and "8,000 of 8,000 sites tested" in said, said
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tempfile
 import traceback
 
 import numpy as np
@@ -14,8 +15,9 @@ from gpudss.data.sites import Sites
 from gpudss.options.execution import Execution
 from gpudss.runtime import budget as memory
 from gpudss.runtime.engine import Engine
-from gpudss.runtime.spill import DiskArray
+from gpudss.runtime.spill import DiskArray, NpyColumn
 from gpudss.stats import fdr as adjustment
+from tests.support.folders import contents
 from tests.support.runs import command
 
 TABLES = "sites.tsv", "dmrs.tsv", "dmls.tsv", "dmr_samples.tsv"
@@ -65,7 +67,7 @@ def test_every_way_of_running_writes_the_same_bytes(sheet, store, client, tmp_pa
 def test_a_run_from_a_store_keeps_no_copy_of_the_counts_and_can_be_called_again(store, tmp_path):
     command("run", store, *TESTS["groups"], "--out", tmp_path)
     before = (tmp_path / "dmr_samples.tsv").read_bytes()
-    assert not (tmp_path / "state" / "total.npy").exists()
+    assert not (tmp_path / "state" / "counts.npy").exists()
     assert command("regions", tmp_path) == 0
     assert (tmp_path / "dmr_samples.tsv").read_bytes() == before
 
@@ -119,6 +121,40 @@ def test_results_that_do_not_fit_go_to_disk_unchanged(experiment, method):
     pd.testing.assert_frame_equal(gpudss.call_dmr(tight), gpudss.call_dmr(roomy), check_exact=True)
     with pytest.raises(gpudss.ResourceError, match="Raise --memory"):
         gpudss.dml_fit(counts, "~ group", method=method, memory=least - 1)
+
+
+@pytest.mark.parametrize("method", ["dss", "calibrated"])
+def test_a_large_runs_results_go_straight_into_its_folder_unchanged(sheet, tmp_path, monkeypatch, method):
+    run, made = ("run", sheet, *TESTS["groups"], "--method", method, "--device", "cpu", "--out"), []
+    assert command(*run, tmp_path / "small") == 0
+
+    def column(*arguments):
+        made.append(((new := NpyColumn(*arguments)).path, new.path.stat().st_ino))
+        return new
+
+    monkeypatch.setattr("gpudss.runtime.engine.SCRATCH_FROM_SITES", 1)
+    monkeypatch.setattr("gpudss.runtime.engine.NpyColumn", column)
+    out = tmp_path / "large"
+    assert command(*run, out) == 0
+    assert all(out in path.parents for path, _ in made)
+    assert {path.stat().st_ino for path in out.glob("state/column*")} <= {inode for _, inode in made}
+    small, large = contents(tmp_path / "small"), contents(out)
+    assert small.keys() == large.keys() and all(small[name] == large[name] for name in TABLES)
+    pd.testing.assert_frame_equal(*(gpudss.load(f).to_frame() for f in (out, tmp_path / "small")), check_exact=True)
+
+
+def test_the_budget_is_as_documented(tmp_path, monkeypatch):
+    def budget(size, sites=0):
+        return memory.Budget(Execution(memory=size, threads=8), sites)
+
+    assert [budget(size, 28_000_000).threads for size in ("812MB", "1.3GB", "4GB")] == [1, 4, 8]
+    for size, sites, named in (("811MB", 28_000_000, "812 MB"), ("364MB", 1, "365 MB"), ("1GB", 40_000_000, "1.1 GB")):
+        with pytest.raises(gpudss.ResourceError, match=f"sites need {named} of memory"):
+            budget(size, sites)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    tight = budget("500MB")  # Python, one thread, and half of the other 136 MB
+    held, spilled = (tight.array((size,), np.uint8) for size in (68_000_000, 1))
+    assert (type(held), type(spilled)) == (np.ndarray, DiskArray) and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("band", [700, 10**6])
