@@ -3,6 +3,8 @@
 import concurrent.futures
 import contextlib
 import logging
+import signal
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 from gpudss.backend.arrays import each_array, to_host
 from gpudss.backend.devices import Device, choose_device
 from gpudss.errors import InputError, MissingExtraError, ResourceError
-from gpudss.runtime.stopping import on_stop
+from gpudss.runtime.stopping import on_stop, uninterrupted
 from gpudss.runtime.tasks import Piece, Task
 from gpudss.runtime.threads import in_order
 
@@ -29,13 +31,14 @@ class Cluster:
         self._owned = contextlib.ExitStack()
         if scheduler == "local":
             on_stop(self._owned.close)
-            scratch = self._owned.enter_context(tempfile.TemporaryDirectory(prefix="gpudss-"))
-            with dask.config.set(temporary_directory=scratch):
-                cluster = distributed.LocalCluster(
-                    n_workers=threads, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
-                    memory_limit=0, silence_logs=logging.ERROR, local_directory=scratch,
-                )  # fmt: skip
-            scheduler = self._owned.enter_context(cluster)
+            with uninterrupted(), _deaf_children():  # workers that are still starting cannot be closed
+                scratch = self._owned.enter_context(tempfile.TemporaryDirectory(prefix="gpudss-"))
+                with dask.config.set(temporary_directory=scratch):
+                    cluster = distributed.LocalCluster(
+                        n_workers=threads, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
+                        memory_limit=0, silence_logs=logging.ERROR, local_directory=scratch,
+                    )  # fmt: skip
+                scheduler = self._owned.enter_context(cluster)
         if not isinstance(scheduler, distributed.Client):
             try:
                 scheduler = self._owned.enter_context(distributed.Client(scheduler, set_as_default=False))
@@ -83,8 +86,21 @@ class Cluster:
             raise ResourceError(problem) from error
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # the scheduler may be gone
+        with uninterrupted(), contextlib.suppress(OSError):  # the scheduler may be gone
             self._owned.close()
+
+
+@contextlib.contextmanager
+def _deaf_children() -> Iterator[None]:
+    """Processes that start in the block do not hear a terminal's Ctrl-C, at which each would print a traceback."""
+    with contextlib.ExitStack() as restore:
+        if sys.platform != "win32":
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # its start would clear the mask
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 _Request = tuple[str, int, int, int]  # the device, the cells, a worker's threads, and the workers

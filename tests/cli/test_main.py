@@ -126,6 +126,7 @@ COMMANDS = {
     "run": RUN,
     "tests": (*RUN, *AB, "--design", "~ group"),
     "extras": (*RUN, "--report", "--tracks", "--annotate", "genes.bed"),
+    "cluster": (*RUN, "--scheduler", "local", "--threads", 2),
     "regions": ("regions", "r", "--fdr", 0.01),
     "report": ("report", "r"),
     "plot": ("plot", "r", "chr1:1000-9000"),
@@ -140,6 +141,14 @@ COMMANDS = {
 }
 
 
+@pytest.mark.parametrize("name", ["plot", "convert"])
+def test_a_single_file_that_is_named_is_replaced(work, monkeypatch, name):
+    monkeypatch.chdir(work)
+    (work / "named.png").write_text("mine")
+    assert command(*COMMANDS[name], "--out", "named.png") == 0
+    assert (work / "named.png").read_bytes().startswith(b"\x89PNG" if name == "plot" else b"chr\tpos")
+
+
 def test_every_command_is_swept():
     assert set(app.commands) == {words[0] for words in COMMANDS.values()}
 
@@ -150,7 +159,11 @@ def limited(kind, size):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=() if name == "tracks" else pytest.mark.slow) for name in COMMANDS if name != "doctor"],
+    [
+        pytest.param(name, marks=() if name == "tracks" else pytest.mark.slow)
+        for name in COMMANDS
+        if name not in ("doctor", "cluster")  # one writes nothing, and the other what `run` does
+    ],
 )
 def test_a_full_disk_gets_a_message_and_changes_nothing(earlier, work, name):
     room = 50 if name == "sheet" else 2000
@@ -180,20 +193,23 @@ def test_a_library_that_does_not_fit_in_the_address_space_gets_a_message(earlier
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_signal_at_any_moment_leaves_the_old_files_or_the_new(earlier, tmp_path, name):
     """GPUDSS_SIGNAL_STEPS sets how many moments of each command are tried."""
+    if name == "cluster":
+        pytest.importorskip("distributed")
     steps, old = int(os.environ.get("GPUDSS_SIGNAL_STEPS", 4)), contents(earlier)
     script = "import gpudss.cli.main as m; real = m.show_notes; m.show_notes = lambda: (print(flush=True), real())"
 
     def attempt(delay, number):
         shutil.rmtree(work := tmp_path / "work", ignore_errors=True)
-        process = start(shutil.copytree(earlier, work), *COMMANDS[name], script=f"{script}; m.program()")
+        shutil.copytree(earlier, work)
+        process = start(work, *COMMANDS[name], script=f"{script}; m.program()", start_new_session=True)
         process.stdout.readline()
         began = time.monotonic()
         if delay is not None:
             time.sleep(delay)
-            process.send_signal(number)
+            (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)  # Ctrl-C reaches children too
         status, output = ended(process)
         assert status in (0, 128 + number, -number) and "error" not in output, output
-        assert all(path.name == "gpudss-demo" for path in work.rglob("*gpudss-*"))
+        assert not [path for path in work.rglob("*gpudss-*") if path.name != "gpudss-demo"]
         assert not list((work / "tmp").iterdir())
         # Records and pages hold times, so of those it only counts whether they have changed.
         found = {file: data != old.get(file) if file.endswith((".json", ".html")) else data
