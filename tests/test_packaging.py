@@ -4,6 +4,8 @@ import re
 import tomllib
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 import gpudss
 
 ROOT = Path(__file__).parents[1]
@@ -18,6 +20,15 @@ def test_the_recipe_has_the_version_command_and_dependencies_of_the_package():
     wanted = [re.fullmatch(r"([\w-]+)(.*)", line).groups() for line in lines]
     assert set(listed) == {(CONDA_NAMES.get(name, name), limits) for name, limits in wanted}
     assert f'version: "{gpudss.__version__}"' in recipe and f"gpudss = {PROJECT['scripts']['gpudss']}" in recipe
+
+
+def test_an_intel_mac_gets_a_compiler_that_has_wheels_for_it():
+    mac = {"sys_platform": "darwin", "platform_machine": "x86_64"}
+    needed = [
+        each for each in map(Requirement, PROJECT["dependencies"]) if not each.marker or each.marker.evaluate(mac)
+    ]
+    limits = [each.specifier for each in needed if each.name in ("llvmlite", "numba")]
+    assert [all(version in limit for limit in limits) for version in ("0.45.1", "0.46.0")] == [True, False]
 
 
 def test_the_image_takes_files_and_extras_that_exist():

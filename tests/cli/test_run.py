@@ -92,6 +92,13 @@ def test_region_tables_agree_with_the_sites_and_the_counts(sheet, tmp_path):
         assert listed == [region["chr"], region["start"] - 1, region["end"]]
 
 
+def test_the_bed_file_is_in_the_order_of_bytes_and_a_saved_result_has_no_command(tmp_path):
+    counts = gpudss.simulate(sites=12_000, chromosomes=11, region_share=0.3).counts
+    assert "command" not in gpudss.save(gpudss.dml_test(counts, compare=AB[1:]), tmp_path)
+    bed = pd.read_csv(tmp_path / "dmrs.bed", sep="\t", names=["chr", "start", "end", "name"])
+    assert {"chr2", "chr10"} <= set(bed["chr"]) and bed.equals(bed.sort_values(["chr", "start"]))
+
+
 def test_run_json_accounts_for_the_run(sheet, tmp_path, capsys):
     command("run", sheet, *AB, "--method", "dss", "--span", 0, "--threads", 1, "--device", "cpu", "--out", tmp_path)
     record = json.loads((tmp_path / "run.json").read_text())
@@ -102,6 +109,22 @@ def test_run_json_accounts_for_the_run(sheet, tmp_path, capsys):
     assert (record["device"], record["threads"], record["settings"]["span"]) == ("cpu", 1, 0)
     assert len(record["priors"]["m0"]) == 2 and {"read", "test", "write"} <= set(record["seconds"])
     assert f"{sites['tested']:,} of {sites['read']:,} sites tested" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("method", "defaults"),
+    [
+        ("calibrated", {"fdr": 0.05, "delta": 0.05, "loci_delta": 0, "min_len": 0, "min_cg": 3, "dis_merge": 0}),
+        ("dss", {"p_threshold": 1e-5, "delta": 0, "loci_delta": 0.1, "min_len": 50, "min_cg": 3, "dis_merge": 100,
+                 "pct_sig": 0.5}),
+    ],
+)  # fmt: skip
+def test_the_thresholds_and_the_files_sizes_are_as_documented(sheet, tmp_path, method, defaults):
+    assert command("run", sheet, *AB, "--method", method, "--out", tmp_path) == 0
+    record, saved = json.loads((tmp_path / "run.json").read_text()), (tmp_path / "state").glob("*.npy")
+    assert record["regions"]["settings"] == defaults
+    assert sum(path.stat().st_size for path in saved) / record["sites"]["read"] == pytest.approx(85, rel=0.1)
+    assert (tmp_path / "sites.tsv").stat().st_size / record["sites"]["tested"] == pytest.approx(90, rel=0.15)
 
 
 def test_every_site_format_holds_the_same_table(sheet, tmp_path):

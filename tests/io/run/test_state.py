@@ -178,6 +178,13 @@ def test_regions_on_format_1_come_from_its_counts_and_leave_its_site_table(tmp_p
     assert (record_of(run)["format_version"], record_of(run)["files"]) == (2, sorted(contents(run)))
 
 
+def test_a_report_that_format_1_did_not_record_is_left_alone(tmp_path):
+    run = shutil.copytree(FIXTURES / "run_v1", tmp_path / "run")
+    (run / "report.html").write_text("of 0.1")
+    assert command("regions", run) == 0 and "left alone" in command("report", run)
+    assert (run / "report.html").read_text() == "of 0.1"
+
+
 def test_regions_of_a_format_1_design_matrix_come_from_its_candidates(tmp_path, caplog):
     run, places = shutil.copytree(FIXTURES / "run_v1", tmp_path / "run"), ["chr", "start", "end"]
     matrix = {"formula": None, "columns": ["x0", "x1"], "factors": {}, "continuous": []}
