@@ -17,7 +17,7 @@ import pytest
 from isal import igzip
 
 from gpudss.io.formats.head import read_head
-from gpudss.io.formats.parse import SHARES, WHOLE
+from gpudss.io.formats.parse import SHARES, WHOLE, _replaced
 from gpudss.io.formats.recognise import recognise
 from gpudss.io.read import read_counts
 from gpudss.io.sheet import Sheet
@@ -65,10 +65,8 @@ def test_floor(benchmark: Any, files: tuple[str, list[Path]]) -> None:
     needed |= {*(() if "methylated" in columns else SHARES), *(() if "total" in columns else ["otherwise"])}
     kinds = dict.fromkeys(WHOLE, pl.UInt32) | dict.fromkeys(SHARES, pl.Float64)
     types = {place: kinds.get(role, pl.String) for role, place in columns.items() if role in needed}
-    width = head.first_row.count("\t") + 1
-    if head.packed:  # Polars takes one delimiter, so the floor splits at tabs and leaves some numbers as text
-        types = {0: pl.String, 1: pl.UInt32, 2: pl.UInt32}
-    elif head.delimiter == " ":
+    width = head.width if head.packed else head.first_row.count("\t") + 1
+    if head.delimiter == " ":  # Polars takes one delimiter, so the floor splits at tabs and leaves some numbers as text
         types = {place: kind for place, kind in types.items() if place < 9} | {9: pl.String}
     schema = {str(place): types.get(place, pl.String) for place in range(width)}
 
@@ -78,6 +76,7 @@ def test_floor(benchmark: Any, files: tuple[str, list[Path]]) -> None:
             for _ in head.preamble:
                 file.readline()
             while text := file.read(BLOCK_BYTES) + file.readline():
+                text = _replaced(text, ":", "\t") if head.packed else text  # the position lies between colons
                 rows = pl.scan_csv(text, separator="\t", has_header=False, schema=schema, quote_char=None)
                 count += rows.select(map(str, types)).collect().height
         return count

@@ -1,5 +1,6 @@
 """Settings of the whole process, which the command may make and a library may not."""
 
+import ctypes
 import os
 import sys
 
@@ -9,7 +10,8 @@ if sys.platform == "linux":
     import resource
 
 LEAST_ADDRESS_SPACE = 550_000_000  # what the libraries map. With less, some of them abort the process.
-_M_ARENA_MAX, _BYTES_FOR_AN_ARENA = -8, 4_000_000_000
+_BYTES_FOR_AN_ARENA = 4_000_000_000
+_MALLOC = {-8: 1, -3: 32_000_000, -1: 256_000_000}  # glibc's M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 _REMEDY = "That limit counts far more than the memory in use. Raise it"
 
 
@@ -17,6 +19,13 @@ def limit_libraries(threads: int | None) -> None:
     """Polars sizes its own pool of threads once, when it is imported."""
     if threads and "polars" not in sys.modules:
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+
+
+def share_one_heap() -> None:
+    """What one step or thread frees, the next then reuses. NumPy allocates under Python's lock, so none waits more."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for setting in _MALLOC.items():
+            mallopt(*setting)
 
 
 def address_space() -> int | None:
@@ -27,17 +36,13 @@ def address_space() -> int | None:
 
 
 def fit_address_space() -> None:
-    """The allocators reserve a gigabyte for a few threads, and use little of it. Under a limit they may not."""
+    """Polars's allocator reserves a gigabyte for a few threads, and uses little of it. Under a limit it may not."""
     if (limit := address_space()) is None:
         return
     if limit < LEAST_ADDRESS_SPACE:
         raise ResourceError(f"{_limited(limit)}, and gpudss needs {LEAST_ADDRESS_SPACE / 1e6:.0f} MB. {_REMEDY}.")
-    import ctypes
-
     arenas = max(limit // _BYTES_FOR_AN_ARENA, 1)
-    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{arenas},retain:false,background_thread:false")  # Polars's
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, arenas)
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{arenas},retain:false,background_thread:false")
 
 
 def out_of_address_space(error: BaseException) -> str | None:

@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from gpudss.cli.limits import address_space, fit_address_space, out_of_address_space
+from gpudss.cli.limits import address_space, fit_address_space, out_of_address_space, share_one_heap
 from gpudss.errors import GpudssError
 from gpudss.runtime.stopping import handling, stop
 
@@ -18,6 +18,7 @@ _NO_MEMORY = "The machine ran out of memory. Give a smaller --memory, so that mo
 def main(arguments: Sequence[str] | None = None) -> None:
     with handling(stop):
         try:
+            share_one_heap()
             fit_address_space()
             from gpudss.cli.commands import dispatch
 
