@@ -168,3 +168,11 @@ def test_thresholds_choose_among_the_same_regions(mixed):
     expected = every.query("qval <= 0.01 and abs(`diff.Methy`) >= 0.2 and length >= 300 and nCG >= 10")
     assert 0 < len(chosen) < len(gpudss.call_dmr(result)) < len(every)
     pd.testing.assert_frame_equal(chosen, expected.reset_index(drop=True))
+
+
+def test_one_variable_sample_in_a_group_of_two_does_not_discredit_the_other():
+    changes = [(first, first + 20, 0.2) for first in range(200, 6000, 400)]
+    counts = planted("AABBBB", changes, noise=np.array([0.6, 0.08, 0.08, 0.08, 0.08, 0.08])[:, None], depth=100)
+    result = gpudss.dml_test(counts, counts.samples[:2], counts.samples[2:])
+    variable, steady, *_ = result.info["priors"]["weights"]
+    assert steady > 2 * variable and len(gpudss.call_dmr(result)) == len(changes)

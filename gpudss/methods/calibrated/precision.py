@@ -5,10 +5,10 @@ import numpy as np
 from gpudss.design.model import Floats, Grouping
 
 _UNITS, _FLOATS = 5_000, 500_000  # the most that the weights are fitted on
-_STEPS = 5
+_FIRST_STEPS, _STEPS = 4, 5
 _EQUAL_DF = 20.0  # the residual degrees of freedom that speak for equal weights before any unit is seen
 _UNIT_DF = 4.0  # and those that speak for a unit's variance being the usual one
-_MOST = 4.0
+_LEAST, _MOST = 1 / 32, 4.0  # times the geometric mean; an unusual person can be twenty times as variable
 _CAUTION = 1.15  # a power on the factors: a variable sample's excess is above its average in deep windows
 
 
@@ -26,15 +26,16 @@ def sample_precisions(
     at = usable[::step]
     weights, share = weights[:, at].T, np.minimum(step * share[at], 1.0)
     z, precisions = weighted[:, at].T / np.maximum(weights, 1e-9), np.ones(samples)
-    for _ in range(_STEPS):
-        errors, freedom = _residuals(z, weights * precisions, columns, grouping)
+    # Residuals cannot tell which of a group of two is the variable one. The other samples can, so they give the start.
+    for fitted in [(np.ones((samples, 1)), None)] * _FIRST_STEPS + [(columns, grouping)] * _STEPS:
+        errors, freedom = _residuals(z, weights * precisions, *fitted)
         df, sums, expected = freedom.sum(axis=1).round(), errors.sum(axis=1), share @ freedom
         if not df.any():
             break
         usual = sums.sum() / df.sum() + 1e-6
         seen = (share * (df + _UNIT_DF) / (sums + _UNIT_DF * usual)) @ errors + 1e-6 * expected
         precisions = (expected + _EQUAL_DF) / (seen * expected.sum() / seen.sum() / precisions + _EQUAL_DF)
-        precisions = np.clip(precisions / np.exp(np.log(precisions).mean()), 1 / _MOST, _MOST)
+        precisions = np.clip(precisions / np.exp(np.log(precisions).mean()), _LEAST, _MOST)
     # A small group that is quiet on average has the same read sampling as the rest, so none counts for more than most.
     precisions = np.minimum(precisions, np.sort(precisions)[samples // 2]) ** _CAUTION
     return precisions * np.mean(1 / precisions)  # the mean variance stays on the scale of read sampling
