@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpudss.checks.excerpt import Floats, Mask, ratio, take_excerpt
+from gpudss.checks.excerpt import Floats, Mask, take_excerpt
 from gpudss.checks.wording import percent
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites
 from gpudss.errors import InputError, listed
+from gpudss.stats.pooled import ratio
 
 # Phage lambda, pUC19 and chloroplasts, by their names and accessions in the usual references.
 _USUAL = re.compile(

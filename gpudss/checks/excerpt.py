@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from gpudss.backend.arrays import to_host
 from gpudss.data.counts import Counts
 from gpudss.data.sites import Sites, end_to_end
 from gpudss.data.storage import CountStorage
+from gpudss.stats.pooled import ratio
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -98,11 +98,6 @@ def lift_to_worst(failure: Floats) -> Floats:
     Raising levels, unlike lowering them, needs no clipping, which would leave a bias where they are near 0.
     """
     return ((failure.max() - failure) / (1 - failure))[:, None]
-
-
-def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> Floats:
-    """The quotient where `bottom` is positive."""
-    return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom > 0)
 
 
 def take_excerpt(counts: Counts, chromosomes: Mask, *, share: float = 1.0) -> Excerpt:

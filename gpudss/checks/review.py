@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudss.checks.conversion import Conversion, measure_conversion
-from gpudss.checks.excerpt import DISPERSION, ENOUGH, WINDOW, Excerpt, Floats, Indices, Mask, ratio, take_excerpt
+from gpudss.checks.excerpt import DISPERSION, ENOUGH, WINDOW, Excerpt, Floats, Indices, Mask, take_excerpt
 from gpudss.checks.sex import Sexes, infer_sexes
 from gpudss.checks.spans import untested
 from gpudss.checks.swaps import misplaced
@@ -16,6 +16,7 @@ from gpudss.checks.wording import percent
 from gpudss.data.counts import Counts
 from gpudss.design.model import Hypothesis
 from gpudss.errors import listed
+from gpudss.stats.pooled import ratio
 
 _EMPTY = 0.1  # of the usual sample's reads
 _OTHER_SITES = 0.5  # of the usual sample's share of common sites

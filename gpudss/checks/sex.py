@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpudss.checks.excerpt import ENOUGH, Excerpt, Floats, Mask, ratio, take_excerpt
+from gpudss.checks.excerpt import ENOUGH, Excerpt, Floats, Mask, take_excerpt
 from gpudss.data.counts import Counts
+from gpudss.stats.pooled import ratio
 
 # With the accessions of the human and mouse references.
 _X = re.compile(r"(chr)?x|nc_0000(23|86)\.\d+", re.IGNORECASE)

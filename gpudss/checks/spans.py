@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gpudss.checks.excerpt import Floats, ratio
+from gpudss.checks.excerpt import Floats
 from gpudss.design.scaling import complement
+from gpudss.stats.pooled import ratio
 
 
 def span(columns: Floats, *, scaled: bool = False) -> Floats:

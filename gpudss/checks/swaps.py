@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpudss.checks.excerpt import ENOUGH, Excerpt, Floats, Indices, Mask, ratio
+from gpudss.checks.excerpt import ENOUGH, Excerpt, Floats, Indices, Mask
 from gpudss.checks.spans import span
+from gpudss.stats.pooled import ratio
 
 # A marker is a window where the groups differ by this much, and by this many standard errors.
 _MARKER_DIFFERENCE, _MARKER_T, _LEAST_MARKERS = 0.15, 6.0, 5

@@ -34,6 +34,16 @@ def end_to_end(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[n
     return np.arange(lengths.sum()) + np.repeat(stops - np.cumsum(lengths), lengths)
 
 
+def shared_sites(ranges: NDArray[np.int64], others: NDArray[np.int64]) -> NDArray[np.int64]:
+    """How many of each range's sites lie in any of the others. Both are (2, ranges): starts, then stops."""
+    starts, stops = np.insert(others[:, np.argsort(others[0], kind="stable")], 0, 0, axis=1)
+    stops = np.maximum.accumulate(stops)
+    starts[1:] = np.maximum(starts[1:], stops[:-1])  # now no two overlap
+    last = np.searchsorted(starts, ranges, side="right") - 1
+    below = np.cumsum(stops - starts)[last] - np.maximum(stops[last] - ranges, 0)
+    return np.asarray(below[1] - below[0])
+
+
 def natural_order(names: Iterable[str]) -> list[str]:
     """Names sorted with their numbers as numbers: chr2 before chr10."""
     ordered = sorted(names)  # breaks ties, such as 01 and 1

@@ -50,11 +50,12 @@ class SiteTable:
 
 
 def chosen(rows: Rows, index: NDArray[Any] | slice) -> Rows:
-    return {name: values[index] for name, values in rows.items()}
+    """Along each array's last axis. NumPy takes twice as long for `[..., index]`."""
+    return {name: values.T[index].T for name, values in rows.items()}
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
 
 
 def as_frame(rows: Rows, chromosomes: Sequence[str]) -> "pd.DataFrame":

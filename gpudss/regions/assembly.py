@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.data.sites import Sites
+from gpudss.data.sites import Sites, shared_sites
 from gpudss.regions.scan import BINS, BINS_A_SCORE, Peaks, score_bins
 
 Floats = NDArray[np.float64]
@@ -58,7 +58,7 @@ def assembled(peaks: Peaks, null: Null, sites: Sites, gap: int) -> Found:
     peaks = peaks.take(np.lexsort((peaks.score, peaks.stop, peaks.first)))
     is_firm = null.q_values(peaks.score) <= FIRM
     firm, weak = _merged(peaks.take(is_firm), sites, gap, _SLACK)[0], peaks.take(~is_firm)
-    weak = _merged(weak.take(_shared_sites(weak.first, weak.stop, firm.first, firm.stop) == 0), sites, gap)[0]
+    weak = _merged(weak.take(_apart(weak, firm)), sites, gap)[0]
     regions = Peaks.joined([firm, weak])
     q = null.q_values(regions.score)
     weakest = np.partition(regions.score, -_ALWAYS_KEPT)[-_ALWAYS_KEPT] if len(q) > _ALWAYS_KEPT else 0.0
@@ -74,7 +74,7 @@ def with_blocks(peaks: Peaks, null: Null, broad: Found, sites: Sites) -> tuple[F
     order, q = np.lexsort((pieces.stop, pieces.first)), np.concatenate([narrow.q[long], broad.q])
     pieces, q, is_firm = pieces.take(order), q[order], q[order] <= FIRM
     firm, starts = _merged(pieces.take(is_firm), sites, BLOCK_GAP, _SLACK)
-    alone = ~is_firm & (_shared_sites(pieces.first, pieces.stop, firm.first, firm.stop) == 0)
+    alone = ~is_firm & (_apart(pieces, firm))
     weak, others = _merged(pieces.take(alone), sites, BLOCK_GAP)
     least = [np.minimum.reduceat(q[which], at) for which, at in ((is_firm, starts), (alone, others))]
     blocks = Found(Peaks.joined([firm, weak]), np.concatenate(least))
@@ -95,9 +95,9 @@ def _with_cores(focal: Found, peaks: Peaks, null: Null, blocks: Peaks, sites: Si
 
     apart = focal.regions.take(stands_out(focal.regions))
     strong = peaks.take(stands_out(peaks) & (null.q_values(peaks.score) <= FIRM))
-    strong = strong.take(_shared_sites(strong.first, strong.stop, apart.first, apart.stop) == 0)
+    strong = strong.take(_apart(strong, apart))
     cores = _merged(strong.take(np.lexsort((strong.stop, strong.first))), sites, FOCAL_GAP)[0]
-    others = focal.take(_shared_sites(focal.regions.first, focal.regions.stop, cores.first, cores.stop) == 0)
+    others = focal.take(_apart(focal.regions, cores))
     regions = Peaks.joined([others.regions, cores])
     q = np.r_[others.q, null.q_values(regions.score)[len(others.q) :]]
     return Found(regions, q).take(np.argsort(regions.first))
@@ -135,12 +135,5 @@ def agree(direction: Floats) -> NDArray[np.bool_]:
     return np.asarray((direction[:, 1:] * direction[:, :-1]).sum(axis=0) > 0.5)
 
 
-def _shared_sites(first: Indices, stop: Indices, others_first: Indices, others_stop: Indices) -> Indices:
-    """How many of each range's sites lie in other ranges, which rise and do not overlap."""
-    starts, before = np.r_[0, others_first], np.r_[0, 0, np.cumsum(others_stop - others_first)]
-
-    def covered(place: Indices) -> Indices:
-        last = np.searchsorted(starts, place, side="right") - 1
-        return np.minimum(before[last] + place - starts[last], before[last + 1])
-
-    return covered(stop) - covered(first)
+def _apart(these: Peaks, others: Peaks) -> NDArray[np.bool_]:
+    return shared_sites(np.stack(these[:2]), np.stack(others[:2])) == 0

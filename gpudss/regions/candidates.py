@@ -10,22 +10,17 @@
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.data.table import Rows
+from gpudss.data.table import Rows, chosen, joined
 from gpudss.regions.assembly import STANDS_OUT
 
 
-def taken(found: Rows, index: NDArray[Any]) -> Rows:
-    return {name: values[..., index] for name, values in found.items()}
-
-
 def concatenated(parts: Sequence[Rows]) -> Rows:
-    found = {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
-    return taken(found, np.argsort(found["first"], kind="stable"))
+    found = joined(parts)
+    return chosen(found, np.argsort(found["first"], kind="stable"))
 
 
 def size(found: Rows) -> NDArray[np.float64]:
@@ -37,7 +32,7 @@ def within_blocks(focal: Rows, blocks: Rows) -> tuple[NDArray[np.int64], NDArray
     owner = blocks["first"].searchsorted(focal["stop"]) - 1
     if not len(blocks["first"]):
         return owner, owner >= 0
-    block = taken(blocks, owner)
+    block = chosen(blocks, owner)
     owner[block["stop"] <= focal["first"]] = -1
     opposed = (focal["direction"] * block["direction"]).sum(axis=0) <= 0.5
     stronger = size(focal) - np.nan_to_num(focal["margin"]) > STANDS_OUT * size(block)

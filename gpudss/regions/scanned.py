@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array
 from gpudss.data.result import Result
-from gpudss.data.table import Rows, SiteTable
+from gpudss.data.table import Rows, SiteTable, chosen
 from gpudss.options.thresholds import DELTA, FDR
 from gpudss.regions.assembly import agree
 from gpudss.regions.caller import Caller, Regions, best_first, region_reads, region_rows, table_engine
-from gpudss.regions.candidates import concatenated, size, taken, within_blocks
+from gpudss.regions.candidates import concatenated, size, within_blocks
 from gpudss.regions.sums import TESTED, column_sums
 
 
@@ -38,7 +38,7 @@ class ScanCaller(Caller):
 
     def among_sites(self, result: Result) -> Regions:
         sites, candidates = result.table.sites, dict(result.candidates)
-        significant = taken(candidates, candidates["q"] <= self.fdr)
+        significant = chosen(candidates, candidates["q"] <= self.fdr)
         found = self._chosen(significant, result, self.delta)
         smaller = len(self._chosen(significant, result, 0.0)["q"]) - len(found["q"])
         note = f"Regions that differ by less than {self.delta:g} are left out: --delta 0 would add {smaller:,}."
@@ -61,9 +61,9 @@ class ScanCaller(Caller):
 
     def _chosen(self, found: Rows, result: Result, delta: float) -> Rows:
         """The blocks, and the focal regions that are not just parts of them, in the genome's order."""
-        blocks, focal = (self._passing(taken(found, found["block"] == kind), result, delta) for kind in (True, False))
+        blocks, focal = (self._passing(chosen(found, found["block"] == kind), result, delta) for kind in (True, False))
         owner, stands_out = within_blocks(focal, blocks)
-        focal = taken(focal, (owner < 0) | stands_out)
+        focal = chosen(focal, (owner < 0) | stands_out)
         return concatenated([blocks, focal])
 
     def _passing(self, found: Rows, result: Result, delta: float) -> Rows:
@@ -71,7 +71,7 @@ class ScanCaller(Caller):
             found = _merged(found, result, self.dis_merge)
         pos = result.table.sites.pos
         length = pos[found["stop"] - 1].astype(np.int64) - pos[found["first"]] + 1
-        return taken(found, (size(found) >= delta) & (length >= self.min_len) & (found["sites"] >= self.min_cg))
+        return chosen(found, (size(found) >= delta) & (length >= self.min_len) & (found["sites"] >= self.min_cg))
 
 
 def _merged(found: Rows, result: Result, distance: int) -> Rows:
@@ -83,7 +83,7 @@ def _merged(found: Rows, result: Result, distance: int) -> Rows:
     gaps = np.stack([found["stop"], np.maximum(after, found["stop"])])
     between = column_sums(table_engine(result), result.table, gaps, (TESTED, "mu1", "mu2"))
     total = partial(np.add.reduceat, indices=starts)
-    merged = taken(found, starts)
+    merged = chosen(found, starts)
     merged["stop"], merged["q"] = np.maximum.reduceat(found["stop"], starts), np.minimum.reduceat(found["q"], starts)
     merged["sites"] = total(found["sites"] + between[TESTED].astype(np.int64))
     merged["margin"] = total(found["margin"] * found["sites"]) / total(found["sites"])

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudss.data.sites import MAX_POSITION, Sites, natural_order
+from gpudss.data.sites import MAX_POSITION, Sites, natural_order, shared_sites
 from gpudss.data.table import SiteTable
 from gpudss.io.bed import read_bed
 from gpudss.io.genes import Genes, check_chromosomes
 from gpudss.report.annotation import promoters
 from gpudss.report.reported import Reported, tested_rows
-from gpudss.stats.pooled import fraction
+from gpudss.stats.pooled import ratio
 
 MAX_CLASSES = 30  # a BED file with more names than this is one feature
 _Z = 1.959964
@@ -107,9 +107,4 @@ def _inside(sites: Sites, number: NDArray[Any], start: NDArray[Any], end: NDArra
 
 def _share(feature: _Ranges, ranges: _Ranges) -> NDArray[np.float64]:
     """The share of each range's sites that lie in any of the feature's ranges."""
-    starts, stops = np.insert(feature[:, np.argsort(feature[0])], 0, 0, axis=1)
-    stops = np.maximum.accumulate(stops)
-    starts[1:] = np.maximum(starts[1:], stops[:-1])  # now no two overlap
-    last = np.searchsorted(starts, ranges, side="right") - 1
-    below = np.cumsum(stops - starts)[last] - np.maximum(stops[last] - ranges, 0)
-    return np.nan_to_num(fraction(below[1] - below[0], ranges[1] - ranges[0]))
+    return ratio(shared_sites(ranges, feature), ranges[1] - ranges[0])

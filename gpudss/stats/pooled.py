@@ -1,6 +1,8 @@
 """Groups' levels from their reads alone, with no model: for figures and tracks."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +14,12 @@ from gpudss.stats.smoothing import Windows
 _BATCH_CELLS = 1 << 22
 
 
-def fraction(part: NDArray[np.number], whole: NDArray[np.number]) -> NDArray[np.float64]:
-    """`part / whole`, and NaN where `whole` is not positive."""
-    return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)
+def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> NDArray[np.float64]:
+    """The quotient where `bottom` is positive."""
+    return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom > 0)
+
+
+fraction = partial(ratio, otherwise=np.nan)  # a level, which no reads leave unknown
 
 
 def pooled_levels(

@@ -20,7 +20,7 @@ from gpudss.options.execution import Execution
 from gpudss.options.testing import Fitting, Relabelling
 
 log = logging.getLogger(__name__)
-_REMEDY = "Test again in Python, with gpudss.load(folder).counts."
+_REMEDY = "Test again in Python. If the folder has its site table, gpudss.load(folder).counts has the counts."
 
 
 def retest(record: Mapping[str, Any], counts: Counts, execution: Execution) -> Result:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpudss.checks.excerpt import Floats, Mask, ratio
+from gpudss.checks.excerpt import Floats, Mask
 from gpudss.checks.review import Cohort
 from gpudss.checks.spans import span, untested
 from gpudss.checks.wording import percent
@@ -16,6 +16,7 @@ from gpudss.errors import InputError, listed
 from gpudss.methods.calibrated.hidden import MOST_FACTORS, Shift, find_factors
 from gpudss.methods.calibrated.projection import Projection
 from gpudss.options.testing import Fitting
+from gpudss.stats.pooled import ratio
 
 _SPARE_DF = 2  # that factors which are asked for by number must leave
 

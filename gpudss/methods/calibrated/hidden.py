@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudss.checks.excerpt import ENOUGH, Floats, Mask, ratio
+from gpudss.checks.excerpt import ENOUGH, Floats, Mask
 from gpudss.methods.calibrated.prior import f_quantile
 from gpudss.methods.calibrated.projection import Parts, Projection
+from gpudss.stats.pooled import ratio
 
 _LEAST_DF, MOST_FACTORS, _LEAST_WINDOWS = 4, 10, 200
 _STRONG = 1.1  # times the power that noise alone would give a factor

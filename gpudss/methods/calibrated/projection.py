@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudss.checks.excerpt import ENOUGH, Floats, ratio
+from gpudss.checks.excerpt import ENOUGH, Floats
 from gpudss.checks.spans import span, untested
+from gpudss.stats.pooled import ratio
 
 _GROSS, _MOST_OUTLIERS = 5.0, 3  # standard errors, and samples
 

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from gpudss.backend.arrays import Array, beside, to_host
 from gpudss.backend.scans import range_sums
-from gpudss.data.table import Rows
+from gpudss.data.table import Rows, chosen
 from gpudss.kernels.reads import NEIGHBOURS
 from gpudss.methods.calibrated.model import Contrast, Model
 from gpudss.methods.calibrated.prior import f_quantile
 from gpudss.methods.calibrated.reads import TERMS, Reads, Sums, Terms, Weigher, support
 from gpudss.methods.calibrated.survey import Priors, ScanPriors, Survey, prepared
 from gpudss.regions.assembly import BLOCK_GAP, FIRM, Found, Null, assembled, with_blocks
-from gpudss.regions.candidates import concatenated, taken, within_blocks
+from gpudss.regions.candidates import concatenated, within_blocks
 from gpudss.regions.scan import BINS, HALO, Peaks, ScanWindows
 from gpudss.regions.sums import batched_totals
 from gpudss.runtime.chunk import Chunk, Outcome
@@ -120,7 +120,7 @@ class Search:
             np.subtract.at(totals.T, owner[inner][at], sums.T)
         large = fit(blocks, totals, block_priors) | {"block": np.ones(len(blocks.q), np.bool_)}
         found = concatenated([small, large])
-        return taken(found, np.isfinite(found["mu1"]))
+        return chosen(found, np.isfinite(found["mu1"]))
 
     def _totals(self, regions: Peaks) -> Iterator[tuple[slice, Floats]]:
         """The regions' stacked terms, then each sample's reads."""
