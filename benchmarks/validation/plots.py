@@ -37,7 +37,8 @@ def _panels(curves: Curves, xlabel: str, ylabel: str) -> tuple[Plot, list[Axes]]
             style, label = ("-", f"{method}, smoothed") if span else ("--", f"{method}, span 0")
             panels[SHOWN.index(name)].plot(*curve, style, color=colour(METHODS.index(method)), label=label)
     for k, (axes, name) in enumerate(zip(panels, SHOWN, strict=True)):
-        tidy(axes, xlabel * (k > 2), ylabel * (k % 3 == 0)).set_title(name, size=10)
+        tidy(axes).set(xlabel=xlabel * (k > 2), ylabel=ylabel * (k % 3 == 0))
+        axes.set_title(name, size=10)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure, panels
 
