@@ -8,8 +8,6 @@ from gpudss.report import annotation
 from tests.support.genes import MODELS, write
 from tests.support.runs import command, saved, two_groups
 
-pytest.importorskip("bioframe")
-
 # PLUS is 10,001-15,000 and starts at 10,001: its promoter is 8,001-10,501 and its intron 11,001-14,000.
 # MINUS is 35,001-40,000 and starts at 40,000: its promoter is 39,500-42,000 and its intron 36,001-39,000.
 BY_HAND = [

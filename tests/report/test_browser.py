@@ -24,7 +24,6 @@ def browser():
 @pytest.fixture(scope="module")
 def run(browser, tmp_path_factory):
     """Over 5,000 regions in 40 samples, whose names differ only in the middle."""
-    pytest.importorskip("bioframe")
     counts = gpudss.simulate(sites=400_000, groups=(20, 20), region_share=0.4, chromosomes=12, batches=3).counts
     names, places = [NAME.format(j) for j in range(40)], counts.positions()
     sheet = {"sample": names, "group": ["tumour"] * 20 + ["normal"] * 20, "batch": counts.covariates["batch"].values}
@@ -202,7 +201,6 @@ def test_a_phone_shows_it_all_and_a_link_opens_a_region(browser, run, regions):
 
 
 def test_users_text_stays_text(browser, tmp_path):
-    pytest.importorskip("bioframe")
     chromosome, labels = "<img/src=x/onerror=alert(1)>", ("<i>up", "%{x}&amp;")
     names = ("</script><b>", '"><a href="x">y', "$\\b$<br>", "={{ 7 * 7 }}")
     sites = {(chromosome, pos): ((30, 30), (0, 30)) for pos in range(1, 200, 20)} | {("c", 1): ((1, 9), (1, 9))}
