@@ -78,7 +78,7 @@ class Model:
             share = np.where(response.sex_linked, 0.0, share)
         (weights, weighted), columns = response.samples[:2], regression.columns
         found = sample_precisions(
-            weights, weighted, share, np.hstack([columns.free, columns.held]), regression.grouping
+            weights, weighted, share, np.hstack([columns.free, columns.held]), regression.grouping, self.design.hidden
         )
         model.precisions = self.precisions * found
         return model

@@ -13,7 +13,7 @@ _CAUTION = 1.15  # a power on the factors: a variable sample's excess is above i
 
 
 def sample_precisions(
-    weights: Floats, weighted: Floats, share: Floats, columns: Floats, grouping: Grouping | None
+    weights: Floats, weighted: Floats, share: Floats, columns: Floats, grouping: Grouping | None, hidden: Floats
 ) -> Floats:
     """The factors under which each sample's squared residuals are as large as its leverage leads one to expect.
 
@@ -27,7 +27,7 @@ def sample_precisions(
     weights, share = weights[:, at].T, np.minimum(step * share[at], 1.0)
     z, precisions = weighted[:, at].T / np.maximum(weights, 1e-9), np.ones(samples)
     # Residuals cannot tell which of a group of two is the variable one. The other samples can, so they give the start.
-    for fitted in [(np.ones((samples, 1)), None)] * _FIRST_STEPS + [(columns, grouping)] * _STEPS:
+    for fitted in [(np.c_[np.ones(samples), hidden], None)] * _FIRST_STEPS + [(columns, grouping)] * _STEPS:
         errors, freedom = _residuals(z, weights * precisions, *fitted)
         df, sums, expected = freedom.sum(axis=1).round(), errors.sum(axis=1), share @ freedom
         if not df.any():
