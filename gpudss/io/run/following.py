@@ -8,13 +8,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gpudss.io.place import checksum
 
 _BLOCK_BYTES, _PAUSE_SECONDS = 1 << 20, 0.02
-_KEPT_BYTES, _BEHIND_BYTES = 128 << 20, 16 << 20  # the start stays in the cache, and so a small file does
 
 
 def followed(path: Path, write: Callable[[Path], Any]) -> str:
@@ -37,5 +37,6 @@ def _growing(path: Path, finished: threading.Event) -> Iterator[memoryview]:
             last = finished.wait(_PAUSE_SECONDS)
             while size := file.readinto(buffer):
                 yield buffer[:size]
-            if not last and (done := file.tell() - _KEPT_BYTES - _BEHIND_BYTES) > 0 and hasattr(os, "posix_fadvise"):
-                os.posix_fadvise(file.fileno(), _KEPT_BYTES, done, os.POSIX_FADV_DONTNEED)
+            if not last and (behind := file.tell() - _BLOCK_BYTES) > 0 and hasattr(os, "posix_fadvise"):
+                with suppress(OSError):  # it is only advice, and frees only what has reached the disk
+                    os.posix_fadvise(file.fileno(), 0, behind, os.POSIX_FADV_DONTNEED)
