@@ -21,7 +21,7 @@ def ranks(keys: Array, offsets: Sequence[int]) -> Array:
     if is_cupy(keys):
         return fused(_rank)(Table(keys), Counting(len(keys)), shifts[:, None], len(keys))
     xp = namespace(keys)
-    return xp.searchsorted(keys, keys + xp.asarray(shifts[:, None], device=keys.device))
+    return xp.astype(xp.searchsorted(keys, keys + xp.asarray(shifts[:, None], device=keys.device)), xp.int32)
 
 
 def _rank(xp: Any, keys: Any, site: Any, offset: Any, sites: Any) -> Any:
@@ -29,7 +29,7 @@ def _rank(xp: Any, keys: Any, site: Any, offset: Any, sites: Any) -> Any:
     for bit in reversed(range(31)):
         further = below + 2.0**bit
         below = xp.where((further <= sites) & (keys.difference(site, further - 1.0) < offset), further, below)
-    return xp.astype(below, "int64")
+    return xp.astype(below, "int32")
 
 
 def _count_below(xp: Any, table: Any, values: Any) -> Any:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ MAX_POSITION = 2**32 - 1
 KEY_SHIFT = 34
 POSITION_MASK = (1 << KEY_SHIFT) - 1
 
+_LONG_RUN = 32  # keys on one chromosome that are worth a search of their own
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -112,9 +114,15 @@ class Sites:
         return self.chromosome_of(index) << KEY_SHIFT | self.pos[index]
 
     def count_below(self, keys: NDArray[np.int64]) -> NDArray[np.int64]:
-        """How many sites lie below each key: a binary search of all keys at once, each within its chromosome."""
+        """How many sites lie below each key. Keys that often change chromosome are all searched for at once."""
         chromosome, pos = keys >> KEY_SHIFT, keys & POSITION_MASK
         low, high = self.offsets[chromosome], self.offsets[chromosome + 1]
+        runs = np.flatnonzero(np.diff(chromosome, prepend=-1, append=-1))
+        if len(runs) * _LONG_RUN < len(keys):
+            for start, stop in pairwise(runs.tolist()):
+                last = (pos[start:stop] - 1).clip(0, MAX_POSITION).astype(np.uint32)
+                low[start:stop] += self.pos[low[start] : high[start]].searchsorted(last, side="right")
+            return low
         for _ in range(int((high - low).max(initial=0)).bit_length()):
             middle = (low + high) >> 1
             below = (low < high) & (self.pos.take(middle, mode="clip") < pos)

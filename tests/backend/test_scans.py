@@ -14,7 +14,9 @@ from gpudss.backend.fusion import fused
 def test_ranks(backend, gaps, offsets):
     keys = np.cumsum(np.array(gaps, np.int64) + 1)
     wanted = (keys[None, None, :] < keys[None, :, None] + np.array(offsets)[:, None, None]).sum(axis=2)
-    np.testing.assert_array_equal(to_host(scans.ranks(backend.put(keys), offsets)), wanted, strict=True)
+    np.testing.assert_array_equal(
+        to_host(scans.ranks(backend.put(keys), offsets)), wanted.astype(np.int32), strict=True
+    )
 
 
 @given(st.lists(st.integers(0, 30), max_size=40), st.integers(0, 600))

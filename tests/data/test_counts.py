@@ -80,7 +80,8 @@ def test_a_result_shows_itself_as_text_and_shares_no_memory_with_its_frames():
 @given(*[st.lists(st.tuples(st.integers(0, 3), st.integers(1, 30)), max_size=40, unique=True)] * 2)
 def test_counting_sites_below_keys_is_a_sorted_search(have, ask):
     keys, asked = (np.array([c << KEY_SHIFT | p for c, p in sorted(rows)], np.int64) for rows in (have, ask))
-    assert Sites.from_keys("abcd", keys).count_below(asked).tolist() == np.searchsorted(keys, asked).tolist()
+    for each in asked, np.sort(asked).repeat(200):  # mixed, and in long runs of one chromosome
+        assert Sites.from_keys("abcd", keys).count_below(each).tolist() == np.searchsorted(keys, each).tolist()
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ _RANKS_OUTER = """
   %cursors = inttoptr i64 %sixth to ptr
   %its_key = getelementptr i64, ptr %from, i64 %i
   %key = load i64, ptr %its_key
-  %ranks = getelementptr i64, ptr %to, i64 %i"""
+  %ranks = getelementptr i32, ptr %to, i64 %i"""
 _RANKS_INNER = """
   %its_offset = getelementptr i64, ptr %offsets, i64 %j
   %offset = load i64, ptr %its_offset
@@ -96,8 +96,9 @@ compare:
 found:
   store i64 %rank, ptr %its_cursor
   %skipped = mul i64 %j, %outer_count
-  %its_rank = getelementptr i64, ptr %ranks, i64 %skipped
-  store i64 %rank, ptr %its_rank"""
+  %its_rank = getelementptr i32, ptr %ranks, i64 %skipped
+  %narrow = trunc i64 %rank to i32
+  store i32 %narrow, ptr %its_rank"""
 
 
 @functools.cache
@@ -132,12 +133,12 @@ def totals(values: Any, scale: float | None = None) -> NDArray[Any] | None:
     return out
 
 
-def ranks(keys: Any, offsets: NDArray[np.int64]) -> NDArray[np.int64] | None:
+def ranks(keys: Any, offsets: NDArray[np.int64]) -> NDArray[np.int32] | None:
     """As `scans.ranks`, or None where compiled code does not serve."""
     if not len(offsets) or (function := _function(RANKS_SOURCE, keys)) is None:
         return None
     padded = np.concatenate([keys, np.full(4, np.iinfo(np.int64).max)], dtype=np.int64)
-    out, cursors = np.empty((len(offsets), len(keys)), np.int64), np.zeros_like(offsets)
+    out, cursors = np.empty((len(offsets), len(keys)), np.int32), np.zeros_like(offsets)
     arrays, others = map(native.address, (padded, out)), map(native.address, (offsets, cursors))
     function(struct.pack("6q", *arrays, len(keys), len(offsets), *others))
     return out
