@@ -139,6 +139,6 @@ def ranks(keys: Any, offsets: NDArray[np.int64]) -> NDArray[np.int32] | None:
         return None
     padded = np.concatenate([keys, np.full(4, np.iinfo(np.int64).max)], dtype=np.int64)
     out, cursors = np.empty((len(offsets), len(keys)), np.int32), np.zeros_like(offsets)
-    arrays, others = map(native.address, (padded, out)), map(native.address, (offsets, cursors))
+    arrays, others = (native.address(padded), native.address(out)), map(native.address, (offsets, cursors))
     function(struct.pack("6q", *arrays, len(keys), len(offsets), *others))
     return out
