@@ -26,7 +26,7 @@ from gpudss.runtime.resources import usable_cores
 from gpudss.runtime.threads import threaded_map
 
 GENOME_SITES, COHORT_SITES, PRIMITIVE_SITES = 28_000_000, 5_000_000, 5_000_000
-GENOME_SECONDS, COHORT_SPEEDUP = 1.0, 20.0  # the targets, on an H100
+GENOME_SECONDS, COHORT_SPEEDUP = 0.5, 20.0  # the targets, on an H100
 _COPY_BYTES = 1 << 30
 _NUMBERS = "seconds", "floor", "seconds_resident", "floor_resident"
 
